@@ -1,0 +1,56 @@
+"""Checking and normalising the arguments of the operations. Errors name the op, the argument and what came."""
+
+import operator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from any3d.runtime import aligned
+
+INT32_MAX = 2**31 - 1
+
+
+def floats(op: str, name: str, value: Any, device: torch.device | None = None) -> Tensor:
+    """`value` as a float32 tensor that a kernel can read. Gradients flow back through any conversion."""
+    _check_tensor(op, name, value, device)
+    if value.dtype is not torch.float32:
+        if value.dtype not in (torch.float16, torch.bfloat16):
+            raise TypeError(f"{op}: {name} must be float32, float16 or bfloat16, got {value.dtype}")
+        value = value.float()
+    return aligned(value)
+
+
+def indices(op: str, name: str, value: Any, device: torch.device | None = None) -> Tensor:
+    """`value` as an int32 tensor that a kernel can read."""
+    _check_tensor(op, name, value, device)
+    if value.dtype is not torch.int32:
+        if value.dtype is not torch.int64:
+            raise TypeError(f"{op}: {name} must be int32 or int64, got {value.dtype}")
+        value = value.clamp(-INT32_MAX - 1, INT32_MAX).int()  # a bare cast would wrap a bad index into a good one
+    return aligned(value)
+
+
+def integer(op: str, name: str, value: Any) -> int:
+    try:
+        return operator.index(value)
+    except TypeError:
+        raise TypeError(f"{op}: {name} must be an integer, got {value!r}") from None
+
+
+def shape_error(op: str, name: str, expected: str, tensor: Tensor) -> ValueError:
+    return ValueError(f"{op}: {name} must have shape {expected}, got {list(tensor.shape)}")
+
+
+def check_limit(op: str, what: str, value: int, limit: int) -> None:
+    if value > limit:
+        raise ValueError(f"{op}: {what} must be at most {limit}, got {value}")
+
+
+def _check_tensor(op: str, name: str, value: Any, device: torch.device | None) -> None:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{op}: {name} must be a tensor, got {type(value).__name__}")
+    if device is not None and value.device != device:
+        raise ValueError(f"{op}: {name} must be on {device} like the arguments before it, got {value.device}")
+    if value.layout is not torch.strided or value.is_meta:
+        raise ValueError(f"{op}: {name} must be a dense tensor with data, got a {value.layout} one on {value.device}")

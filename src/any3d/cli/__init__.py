@@ -1,0 +1,35 @@
+"""The `any3d` command. Each subcommand is a module with `configure(parser)` and `main(args)`."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from any3d import __version__
+from any3d.cli import run
+from any3d.errors import CommandError, ToolchainError
+
+_COMMANDS = {
+    "run": "run a Python program with the original import names served",
+    "render": "render a model to a picture or a turntable GIF",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="any3d", description="CUDA-only 3D libraries on AMD, NVIDIA and CPU.")
+    parser.add_argument("--version", action="version", version=f"any3d {__version__}")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    parsers = {name: subparsers.add_parser(name, help=text, description=text) for name, text in _COMMANDS.items()}
+    name = words[0] if words and words[0] in _COMMANDS else parser.parse_args(words).command
+    try:
+        if name == "run":  # its arguments belong to Python, and must not pass through argparse
+            return run.main(words[1:])
+        command = importlib.import_module(f"any3d.cli.{name}")  # only now, since most commands import PyTorch
+        command.configure(parsers[name])
+        return command.main(parser.parse_args(words))
+    except (CommandError, ToolchainError) as error:
+        print(f"any3d {name}: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

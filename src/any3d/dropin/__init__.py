@@ -1,0 +1,63 @@
+"""Serving the original libraries' import names. Each package in this folder is imported under its own bare name.
+
+Nothing here imports PyTorch or anything slow, since it runs at the start of every Python process under `any3d run`.
+"""
+
+import os
+import sys
+from collections.abc import MutableMapping, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
+
+NAMES = ("nvdiffrast",)
+
+_HERE = os.path.dirname(os.path.abspath(__file__))
+STARTUP_DIR = os.path.join(_HERE, "startup")
+
+
+def install() -> None:
+    """Serve the original import names from now on, in this process and in the Python processes that it starts.
+
+    Call it before the first import of any of them. `ANY3D_ONLY` and `ANY3D_SKIP` narrow the choice.
+    """
+    for name in served_names():
+        module = sys.modules.get(name)
+        if module is not None and not (getattr(module, "__file__", None) or "").startswith(_HERE):
+            raise RuntimeError(
+                f"any3d.install() came after 'import {name}', which loaded {module!r}. "
+                f"Call it first, or keep the original with ANY3D_SKIP={name}."
+            )
+    install_finder()
+    export_to_children(os.environ)
+
+
+def install_finder() -> None:
+    sys.meta_path[:] = [_Finder(served_names()), *(f for f in sys.meta_path if not isinstance(f, _Finder))]
+
+
+def export_to_children(environment: MutableMapping[str, str]) -> None:
+    """Put our `sitecustomize` first on the path of every Python that inherits `environment`."""
+    paths = environment["PYTHONPATH"].split(os.pathsep) if environment.get("PYTHONPATH") else []
+    environment["PYTHONPATH"] = os.pathsep.join([STARTUP_DIR, *(path for path in paths if path != STARTUP_DIR)])
+
+
+def served_names() -> list[str]:
+    only, skip = _listed("ANY3D_ONLY"), _listed("ANY3D_SKIP")
+    return [name for name in only or NAMES if name not in skip]
+
+
+def _listed(variable: str) -> list[str]:
+    names = os.environ.get(variable, "").replace(",", " ").replace("-", "_").split()
+    if unknown := [name for name in names if name not in NAMES]:
+        raise ValueError(f"{variable} may list {', '.join(NAMES)}; got {', '.join(unknown)}")
+    return names
+
+
+class _Finder:
+    """Comes before every other finder, so that it also wins over an installed original that cannot run here."""
+
+    def __init__(self, names: list[str]) -> None:
+        self._names = names
+
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [_HERE]) if name in self._names else None

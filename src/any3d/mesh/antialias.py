@@ -1,0 +1,115 @@
+"""Smooth silhouettes, and the gradients that move them."""
+
+import numbers
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from any3d.arguments import floats, shape_error
+from any3d.autograd import kernel_backward, needs_grad
+from any3d.mesh.inputs import positions, raster, triangles, vertices_per_image
+from any3d.mesh.topology import Topology, build_topology
+from any3d.runtime import Program, empty
+
+_PROGRAM = Program(Path(__file__).with_suffix(".hip"))
+_OP = "antialias"
+
+
+def antialias(
+    color: Tensor,
+    rast: Tensor,
+    pos: Tensor,
+    tri: Tensor,
+    topology: Topology | None = None,
+    pos_gradient_boost: float = 1.0,
+) -> Tensor:
+    """Blend neighbouring pixels by how far a silhouette edge reaches between them.
+
+    This is the only op through which visibility has a gradient. Triangles count as joined only where they share vertex
+    indices, so every edge of a mesh with split vertices is a silhouette.
+
+    Args:
+        color: [batch, height, width, channels].
+        rast: From `rasterize`.
+        pos: The vertices that were rasterized.
+        tri: The triangles that were rasterized.
+        topology: From `build_topology(tri)`. By default it is built on each call.
+        pos_gradient_boost: Multiplies the gradient of `pos`.
+
+    Returns:
+        The image, shaped like `color`. Gradients reach `color`, and the x, y and w of `pos`.
+    """
+    color = floats(_OP, "color", color)
+    device = color.device
+    rast, pos, tri = raster(_OP, rast, device), positions(_OP, pos, device), triangles(_OP, tri, device)
+    (batch, height, width, _), shape = rast.shape, color.shape
+    if len(shape) != 4 or shape != (batch, height, width, shape[3]) or shape[3] == 0:
+        raise shape_error(_OP, "color", f"[{batch}, {height}, {width}, channels] to go with rast", color)
+    if not isinstance(pos_gradient_boost, float | numbers.Real | Tensor):
+        raise TypeError(f"{_OP}: pos_gradient_boost must be a number, got {pos_gradient_boost!r}")
+    per_image = vertices_per_image(_OP, "pos", pos, batch)
+    topology = build_topology(tri) if topology is None else _check_topology(topology, tri)
+
+    sizes = tri.shape[0], pos.shape[-2], per_image, width, height, batch * height * width
+    if needs_grad(color, pos):
+        # The image is not continuous in `rast`. Detached, it does not make autograd visit the op that produced it.
+        return _Antialias.apply(color, rast.detach(), pos, tri, topology, sizes, float(pos_gradient_boost))
+    return _forward(color, rast, pos, tri, topology, sizes, None)
+
+
+def _check_topology(topology: Any, tri: Tensor) -> Topology:
+    if not isinstance(topology, Topology):
+        raise TypeError(f"{_OP}: topology must be a prebuilt topology or None, got {type(topology).__name__}")
+    if topology.triangles != tri.shape[0] or topology.table.device != tri.device:
+        raise ValueError(
+            f"{_OP}: topology must be built from tri, {tri.shape[0]} triangles on {tri.device}, "
+            f"got one for {topology.triangles} on {topology.table.device}"
+        )
+    return topology
+
+
+def _forward(
+    color: Tensor,
+    rast: Tensor,
+    pos: Tensor,
+    tri: Tensor,
+    topology: Topology,
+    sizes: tuple[int, ...],
+    blends: Tensor | None,
+) -> Tensor:
+    device, shape = color.device, color.shape
+    out = empty(*shape, device=device)
+    kernel = _PROGRAM.kernel("antialias_forward", device, CHANNELS=shape[3])
+    kernel(sizes[-1], color, rast, pos, tri, topology.table, out, blends, topology.buckets, *sizes)
+    return out
+
+
+class _Antialias(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        color: Tensor,
+        rast: Tensor,
+        pos: Tensor,
+        tri: Tensor,
+        topology: Topology,
+        sizes: tuple[int, ...],
+        boost: float,
+    ) -> Tensor:
+        blends = empty(sizes[-1], dtype=torch.uint8, device=color.device)
+        ctx.save_for_backward(color, rast, pos, tri, blends)
+        ctx.sizes, ctx.boost = sizes, boost
+        return _forward(color, rast, pos, tri, topology, sizes, blends)
+
+    @staticmethod
+    @kernel_backward
+    def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
+        saved = color, _, pos, _, _ = ctx.saved_tensors
+        device, shape = color.device, color.shape
+        grad_color = empty(*shape, device=device) if ctx.needs_input_grad[0] else None
+        grad_pos = torch.zeros_like(pos) if ctx.needs_input_grad[2] else None
+        kernel = _PROGRAM.kernel("antialias_backward", device, CHANNELS=shape[3])
+        kernel(ctx.sizes[-1], *saved, grad_out, grad_color, grad_pos, ctx.boost, *ctx.sizes)
+        return grad_color, None, grad_pos, None, None, None, None

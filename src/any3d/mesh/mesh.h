@@ -1,0 +1,80 @@
+// Triangles, their ids in `rast`, and the little vector algebra that the mesh kernels share.
+
+// Our own type, because HIP gives float3 operators and CUDA does not.
+struct Vec3 {
+  float x, y, z;
+};
+DEVICE Vec3 operator+(Vec3 a, Vec3 b) { return {a.x + b.x, a.y + b.y, a.z + b.z}; }
+DEVICE Vec3 operator-(Vec3 a, Vec3 b) { return {a.x - b.x, a.y - b.y, a.z - b.z}; }
+DEVICE Vec3 operator*(Vec3 a, float s) { return {a.x * s, a.y * s, a.z * s}; }
+DEVICE float dot(Vec3 a, Vec3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
+DEVICE Vec3 cross(Vec3 a, Vec3 b) { return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x}; }
+DEVICE float largest(Vec3 a) { return fmaxf(fmaxf(fabsf(a.x), fabsf(a.y)), fabsf(a.z)); }
+
+// Member by member: a choice between whole structs makes AMD's compiler keep them in scratch memory.
+DEVICE Vec3 select(bool first, Vec3 a, Vec3 b) { return {first ? a.x : b.x, first ? a.y : b.y, first ? a.z : b.z}; }
+
+// A float holds every integer up to 2^24. Larger ids take the bit patterns that follow, one each.
+constexpr int EXACT_IDS = 1 << 24;
+constexpr int LARGE_ID_BIAS = 0x4a800000;
+
+DEVICE float encode_id(int id) { return id <= EXACT_IDS ? (float)id : __int_as_float(LARGE_ID_BIAS + id); }
+
+// The triangle's index, or -1 for the background, a negative id or a NaN.
+DEVICE int decode_triangle(float id) {
+  if (!(id >= 1.f)) return -1;
+  return (id <= (float)EXACT_IDS ? (int)id : __float_as_int(id) - LARGE_ID_BIAS) - 1;
+}
+
+struct Corners {
+  int a, b, c;
+};
+
+// Every kernel reads `tri` through this, so that no id and no index can lead out of bounds.
+struct Mesh {
+  const int* tri;
+  int triangles, vertices;
+
+  DEVICE bool find(int triangle, Corners& corners) const {
+    if ((u32)triangle >= (u32)triangles) return false;
+    const int* row = tri + (i64)triangle * 3;
+    corners = {row[0], row[1], row[2]};
+    return (u32)corners.a < (u32)vertices && (u32)corners.b < (u32)vertices && (u32)corners.c < (u32)vertices;
+  }
+};
+
+struct Pixel {
+  i64 image;
+  int x, y;
+};
+
+DEVICE Pixel locate_pixel(i64 index, int width, int height) {
+  const i64 row = index / width, image = row / height;
+  return {image, (int)(index - row * width), (int)(row - image * height)};
+}
+
+// The centre of pixel `i` of `size` in normalised device coordinates.
+DEVICE float pixel_centre(int i, int size) { return (float)(2 * i + 1 - size) / (float)size; }
+
+// A clip-space vertex as (x, y, w), moved so that the point (cx, cy) of the screen is the origin.
+DEVICE Vec3 seen_from(float4 vertex, float cx, float cy) {
+  return {fmaf(-cx, vertex.w, vertex.x), fmaf(-cy, vertex.w, vertex.y), vertex.w};
+}
+
+// The power of two that brings `magnitude` near 1. Clip-space geometry is the same at every scale, and this one keeps
+// products of coordinates from overflowing.
+DEVICE float normaliser(float magnitude) {
+  const int exponent = clamp(__float_as_int(magnitude) >> 23 & 0xff, 1, 253);
+  return __int_as_float((254 - exponent) << 23);
+}
+
+// Takes a gradient back through `seen_from`.
+DEVICE Vec3 unsee_gradient(Vec3 gradient, float cx, float cy) {
+  return {gradient.x, gradient.y, gradient.z - cx * gradient.x - cy * gradient.y};
+}
+
+DEVICE void add_to_vertex(float* grad_pos, i64 vertex, Vec3 xyw) {
+  atomic_add(grad_pos + vertex * 4 + 0, xyw.x);
+  atomic_add(grad_pos + vertex * 4 + 1, xyw.y);
+  atomic_add(grad_pos + vertex * 4 + 3, xyw.z);
+}

@@ -1,0 +1,29 @@
+"""What a device must offer for kernels to run on it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from any3d.runtime.source import Source
+from any3d.runtime.target import Target
+
+Launcher = Callable[[int, int, Any], None]
+"""Takes the grid's width and height in blocks, and an array of pointers to the arguments."""
+
+
+class Backend(ABC):
+    resident_threads: int
+    """How many threads keep the whole device busy: the size for a kernel that shares out work by itself."""
+    poisons = False
+    """Whether fresh memory is filled with a value that shows when it is read."""
+
+    @abstractmethod
+    def target(self, source: Source) -> Target: ...
+
+    @abstractmethod
+    def load(self, source: Source, binary: bytes) -> dict[str, Launcher]:
+        """A launcher for each kernel of `source`."""
+
+    def max_grid(self, block: int) -> tuple[int, int]:
+        """The most blocks along x and y."""
+        return 2**31 - 1, 65535

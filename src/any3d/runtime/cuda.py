@@ -1,0 +1,51 @@
+"""NVIDIA GPUs: NVRTC and the CUDA driver API."""
+
+import contextlib
+import ctypes
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from any3d.runtime.gpu import GpuBackend
+from any3d.runtime.libraries import load_library
+from any3d.runtime.rtc import CudaTarget
+
+# Values of CUdevice_attribute.
+_MULTIPROCESSOR_COUNT, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 16, 75, 76
+
+
+class CudaBackend(GpuBackend):
+    def __init__(self, index: int, current_stream: Callable[[int], int]) -> None:
+        library = load_library(Path("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"))
+        super().__init__(library, "cu", "cuLaunchKernel", index, current_stream)
+        self._device, self._context = ctypes.c_int(), ctypes.c_void_p()
+        self.call("Init", 0)
+        self.call("DeviceGet", ctypes.byref(self._device), index)
+        # The primary context is the one that holds PyTorch's memory and streams.
+        self.call("DevicePrimaryCtxRetain", ctypes.byref(self._context), self._device)
+        major, minor, units = map(self._attribute, (_CAPABILITY_MAJOR, _CAPABILITY_MINOR, _MULTIPROCESSOR_COUNT))
+        self.describe(CudaTarget(major * 10 + minor), units)
+
+    def _attribute(self, attribute: int) -> int:
+        value = ctypes.c_int()
+        self.call("DeviceGetAttribute", ctypes.byref(value), attribute, self._device)
+        return value.value
+
+    def is_current(self) -> bool:
+        context = ctypes.c_void_p()
+        self.library.cuCtxGetCurrent(ctypes.byref(context))
+        return context.value == self._context.value
+
+    @contextlib.contextmanager
+    def made_current(self) -> Iterator[None]:
+        self.call("CtxPushCurrent_v2", self._context)
+        try:
+            yield
+        finally:
+            self.call("CtxPopCurrent_v2", ctypes.byref(ctypes.c_void_p()))
+
+    def error_text(self, status: int) -> str:
+        name, text = ctypes.c_char_p(), ctypes.c_char_p()
+        self.library.cuGetErrorName(status, ctypes.byref(name))
+        self.library.cuGetErrorString(status, ctypes.byref(text))
+        return f"{name.value.decode()} ({text.value.decode()})" if name.value and text.value else f"CUDA error {status}"

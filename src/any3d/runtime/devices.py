@@ -1,0 +1,42 @@
+"""Which backend serves which of PyTorch's devices."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+import torch
+
+from any3d.runtime.backend import Backend
+from any3d.runtime.cpu import CpuBackend
+from any3d.runtime.cuda import CudaBackend
+from any3d.runtime.hip import HipBackend
+
+_backends: dict[torch.device, Backend] = {}
+
+
+def backend_for(device: torch.device) -> Backend:
+    """`device` is a tensor's device, so a GPU comes with its index."""
+    return _backends.get(device) or _backends.setdefault(device, _create(device))
+
+
+@contextlib.contextmanager
+def serving(device: torch.device, backend: Backend) -> Iterator[None]:
+    """Send the kernels for tensors on `device` to another backend, such as an emulator."""
+    previous, _backends[device] = backend_for(device), backend
+    try:
+        yield
+    finally:
+        _backends[device] = previous
+
+
+def _create(device: torch.device) -> Backend:
+    if device.type == "cpu":
+        wave = os.environ.get("ANY3D_CPU_WAVE", "")
+        if wave not in ("", "32", "64"):
+            raise ValueError(f"ANY3D_CPU_WAVE must be 32, 64 or unset, got {wave!r}")
+        return CpuBackend(int(wave) if wave else None, os.environ.get("ANY3D_CPU_ORDER") or "0")
+    if device.type == "cuda":  # PyTorch's ROCm builds call AMD GPUs "cuda" too
+        # The public torch.cuda.current_stream costs more than the rest of a launch; torch.compile uses this one too.
+        current_stream = torch._C._cuda_getCurrentRawStream
+        return (HipBackend if torch.version.hip else CudaBackend)(device.index, current_stream)
+    raise ValueError(f"any3d runs on 'cpu' and 'cuda' (NVIDIA or AMD) devices, got a tensor on '{device}'")

@@ -1,0 +1,80 @@
+"""Loading and launching through a vendor's module API. CUDA's and HIP's differ in little but their names."""
+
+import ctypes
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from any3d.runtime.backend import Backend, Launcher
+from any3d.errors import LaunchError
+from any3d.runtime.source import Source
+from any3d.runtime.target import Target
+
+_THREADS_PER_UNIT = 2048
+
+
+class GpuBackend(Backend):
+    def __init__(
+        self, library: ctypes.CDLL, prefix: str, launch_name: str, index: int, current_stream: Callable[[int], int]
+    ) -> None:
+        """`current_stream` gives the handle of the stream that work for a device index goes on."""
+        self.library, self.index = library, index
+        self._prefix, self._current_stream = prefix, current_stream
+        # No argtypes: they double the cost of a call, and every argument is a C int or already a ctypes object.
+        self._launch_kernel = getattr(library, launch_name)
+        self._images: list[bytes] = []
+
+    def describe(self, target: Target, compute_units: int) -> None:
+        self._target, self.resident_threads = target, compute_units * _THREADS_PER_UNIT
+
+    def target(self, source: Source) -> Target:
+        return self._target
+
+    def call(self, name: str, *arguments: Any) -> None:
+        if status := getattr(self.library, self._prefix + name)(*arguments):
+            raise LaunchError(f"{self._prefix}{name} failed on GPU {self.index}: {self.error_text(status)}")
+
+    def load(self, source: Source, binary: bytes) -> dict[str, Launcher]:
+        self._images.append(binary)  # a runtime may read the image as late as the first launch
+        module, launchers = ctypes.c_void_p(), {}
+        with self.made_current():
+            try:
+                self.call("ModuleLoadData", ctypes.byref(module), binary)
+                for name in source.signatures:
+                    function = ctypes.c_void_p()
+                    self.call("ModuleGetFunction", ctypes.byref(function), module, name.encode())
+                    launchers[name] = self._launcher(name, function, source.block)
+            except LaunchError as error:
+                raise LaunchError(
+                    f"cannot load {source.path.name}, compiled for {self._target.name}: {error}"
+                ) from None
+        return launchers
+
+    def _launcher(self, name: str, function: ctypes.c_void_p, block: int) -> Launcher:
+        launch_kernel, current_stream, is_current = self._launch_kernel, self._current_stream, self.is_current
+
+        def launch(width: int, height: int, arguments: Any) -> None:
+            stream = ctypes.c_void_p(current_stream(self.index))
+            if is_current():
+                status = launch_kernel(function, width, height, 1, block, 1, 1, 0, stream, arguments, None)
+            else:
+                with self.made_current():
+                    status = launch_kernel(function, width, height, 1, block, 1, 1, 0, stream, arguments, None)
+            if status:
+                raise LaunchError(
+                    f"kernel {name} did not launch on GPU {self.index} with {width} x {height} blocks of {block} "
+                    f"threads: {self.error_text(status)}"
+                )
+
+        return launch
+
+    @abstractmethod
+    def is_current(self) -> bool:
+        """Whether the calling thread's driver calls go to this device."""
+
+    @abstractmethod
+    def made_current(self) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def error_text(self, status: int) -> str: ...

@@ -1,0 +1,88 @@
+// The part of HIP that kernels use, for GCC and Clang, with no system header.
+#include "cpu_launch.h"
+
+#define KERNEL static inline void
+#define DEVICE inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+#define NO_UNROLL _Pragma("GCC unroll 1")
+#define __device__
+// A block never leaves the thread that started it.
+#define __shared__ static thread_local
+
+constexpr any3d::Index blockDim = {BLOCK, 1, 1};
+
+struct alignas(8) float2 { float x, y; };
+struct float3 { float x, y, z; };
+struct alignas(16) float4 { float x, y, z, w; };
+struct alignas(8) int2 { int x, y; };
+struct int3 { int x, y, z; };
+struct alignas(16) int4 { int x, y, z, w; };
+DEVICE float2 make_float2(float x, float y) { return {x, y}; }
+DEVICE float3 make_float3(float x, float y, float z) { return {x, y, z}; }
+DEVICE float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
+DEVICE int2 make_int2(int x, int y) { return {x, y}; }
+DEVICE int3 make_int3(int x, int y, int z) { return {x, y, z}; }
+DEVICE int4 make_int4(int x, int y, int z, int w) { return {x, y, z, w}; }
+
+// The compiler knows these by name, and inlines what it can.
+extern "C" {
+float ceilf(float), floorf(float), rintf(float), truncf(float), fabsf(float), sqrtf(float);
+float expf(float), exp2f(float), logf(float), log2f(float), powf(float, float);
+float sinf(float), cosf(float), atan2f(float, float), copysignf(float, float), fmaf(float, float, float);
+double fabs(double), sqrt(double);
+}
+
+namespace any3d {
+// As on a GPU, a NaN loses to a number. The C library's versions agree, but are never inlined.
+DEVICE float smaller(float a, float b) { return a < b || b != b ? a : b; }
+DEVICE float larger(float a, float b) { return a > b || b != b ? a : b; }
+
+template <class To, class From> DEVICE To bits_as(From value) {
+  To result;
+  __builtin_memcpy(&result, &value, sizeof result);
+  return result;
+}
+
+// Replaces *cell with change(*cell) atomically, and returns the old value.
+template <class T, class Change> DEVICE T update(T* cell, Change change) {
+  T old, wanted;
+  __atomic_load(cell, &old, __ATOMIC_RELAXED);
+  do wanted = change(old);
+  while (wanted != old && !__atomic_compare_exchange(cell, &old, &wanted, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED));
+  return old;
+}
+}  // namespace any3d
+
+#define fminf any3d::smaller
+#define fmaxf any3d::larger
+template <class T> DEVICE T min(T a, T b) { return a < b ? a : b; }
+template <class T> DEVICE T max(T a, T b) { return a > b ? a : b; }
+DEVICE float __int_as_float(int bits) { return any3d::bits_as<float>(bits); }
+DEVICE float __uint_as_float(u32 bits) { return any3d::bits_as<float>(bits); }
+DEVICE int __float_as_int(float value) { return any3d::bits_as<int>(value); }
+DEVICE u32 __float_as_uint(float value) { return any3d::bits_as<u32>(value); }
+DEVICE int __popc(u32 bits) { return __builtin_popcount(bits); }
+DEVICE int __popcll(u64 bits) { return __builtin_popcountll(bits); }
+DEVICE int __ffs(u32 bits) { return __builtin_ffs(bits); }
+DEVICE int __ffsll(u64 bits) { return __builtin_ffsll(bits); }
+
+template <class T, class V> DEVICE T atomicAdd(T* cell, V value) { return __atomic_fetch_add(cell, (T)value, __ATOMIC_RELAXED); }
+template <class T, class V> DEVICE T atomicOr(T* cell, V value) { return __atomic_fetch_or(cell, (T)value, __ATOMIC_RELAXED); }
+template <class T, class V> DEVICE T atomicExch(T* cell, V value) { return __atomic_exchange_n(cell, (T)value, __ATOMIC_RELAXED); }
+template <class V> DEVICE float atomicAdd(float* cell, V value) {
+  return any3d::update(cell, [=](float old) { return old + (float)value; });
+}
+template <class T, class V> DEVICE T atomicMin(T* cell, V value) {
+  return any3d::update(cell, [=](T old) { return min(old, (T)value); });
+}
+template <class T, class V> DEVICE T atomicMax(T* cell, V value) {
+  return any3d::update(cell, [=](T old) { return max(old, (T)value); });
+}
+template <class T, class E, class V> DEVICE T atomicCAS(T* cell, E expected, V value) {
+  return any3d::update(cell, [=](T old) { return old == (T)expected ? (T)value : old; });
+}
+
+namespace any3d {
+DEVICE void add(float* sum, float value) { atomicAdd(sum, value); }
+DEVICE void raise(u64* cell, u64 value) { atomicMax(cell, value); }
+}  // namespace any3d

@@ -1,0 +1,18 @@
+// The platform's primitives on AMD. prelude.h documents them.
+#include "gpu.h"
+
+namespace any3d {
+DEVICE u64 ballot(bool vote, Site) { return __ballot(vote); }
+DEVICE u32 shuffle(u32 bits, int lane, Site) { return __builtin_amdgcn_ds_bpermute((lane & (WAVE - 1)) << 2, bits); }
+
+// Lanes run in step, so only the order of memory operations needs holding. hipRTC 6 has no __syncwarp.
+DEVICE void sync_wave(Site) {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+
+// Plain atomicAdd is a compare-and-swap loop, in case the address is fine-grained host memory. A tensor's is not.
+DEVICE void add(float* sum, float value) { unsafeAtomicAdd(sum, value); }
+DEVICE void raise(u64* cell, u64 value) { atomicMax(cell, value); }
+}  // namespace any3d

@@ -1,0 +1,6 @@
+// Fixed-width integers. <stdint.h> and its names work with only some versions of hipRTC.
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef long long i64;
+typedef unsigned long long u64;

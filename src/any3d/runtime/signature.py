@@ -1,0 +1,128 @@
+"""A kernel's declared parameters, and the checks that they impose on Python arguments."""
+
+import numbers
+import re
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from any3d.errors import CompileError
+
+# C type: (struct code, the dtypes that a pointer to it accepts).
+# Unsigned pointers take signed tensors as well, since PyTorch can do little with its wide unsigned dtypes.
+_TYPES: dict[str, tuple[str, tuple[torch.dtype, ...]]] = {
+    "bool": ("?", (torch.bool,)),
+    "u8": ("B", (torch.uint8,)),
+    "u16": ("H", (torch.int16, torch.uint16)),
+    "int": ("i", (torch.int32,)),
+    "u32": ("I", (torch.int32, torch.uint32)),
+    "i64": ("q", (torch.int64,)),
+    "u64": ("Q", (torch.int64, torch.uint64)),
+    "float": ("f", (torch.float32,)),
+    "double": ("d", (torch.float64,)),
+}
+_ALIASES = {
+    "unsigned char": "u8",
+    "unsigned short": "u16",
+    "unsigned": "u32",
+    "unsigned int": "u32",
+    "long long": "i64",
+    "unsigned long long": "u64",
+}
+_VECTORS = {"float2": ("float", 2), "float4": ("float", 4), "int2": ("int", 2), "int4": ("int", 4)}
+
+_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_KERNEL = re.compile(r"\bKERNEL\s+(\w+)\s*\(([^)]*)\)")
+_QUALIFIERS = ("const", "volatile", "__restrict__", "__restrict")
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    c_type: str
+    code: str
+    """The `struct` code that packs it."""
+    dtypes: tuple[torch.dtype, ...] = ()
+    """Empty for a scalar."""
+    alignment: int = 1
+
+    def check(self, kernel: str, value: Any, device: torch.device) -> None:
+        """Raise the error that describes what is wrong with `value`, if anything is."""
+        where = f"kernel {kernel}: argument '{self.name}' ({self.c_type})"
+        if not self.dtypes:
+            self._check_scalar(where, value)
+        elif value is not None:
+            self._check_tensor(where, value, device)
+
+    def _check_scalar(self, where: str, value: Any) -> None:
+        kind, noun = (numbers.Real, "a number") if self.code in "fd" else (numbers.Integral, "an integer")
+        if not isinstance(value, kind):
+            raise TypeError(f"{where} expects {noun}, got {type(value).__name__}")
+        try:
+            struct.pack(self.code, value)
+        except (struct.error, OverflowError):
+            raise OverflowError(f"{where} cannot hold {value}") from None
+
+    def _check_tensor(self, where: str, value: Any, device: torch.device) -> None:
+        if not isinstance(value, torch.Tensor):
+            raise TypeError(f"{where} expects a tensor or None, got {type(value).__name__}")
+        if value.dtype not in self.dtypes:
+            raise TypeError(f"{where} expects {self.dtypes[0]}, got {value.dtype}")
+        if value.device != device:
+            raise ValueError(f"{where} expects a tensor on {device}, got one on {value.device}")
+        if not value.is_contiguous():
+            raise ValueError(f"{where} expects a contiguous tensor, got strides {value.stride()}")
+        if value.data_ptr() % self.alignment:
+            raise ValueError(f"{where} expects storage aligned to {self.alignment} bytes, got a view that is not")
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    parameters: tuple[Parameter, ...]
+
+    @property
+    def format(self) -> str:
+        """The `struct` format of the whole argument list."""
+        return "".join(parameter.code for parameter in self.parameters)
+
+    @property
+    def offsets(self) -> list[int]:
+        codes = self.format
+        return [struct.calcsize(codes[: i + 1]) - struct.calcsize(code) for i, code in enumerate(codes)]
+
+    def check(self, arguments: Sequence[Any], device: torch.device) -> None:
+        if len(arguments) != len(self.parameters):
+            names = ", ".join(parameter.name for parameter in self.parameters)
+            raise TypeError(
+                f"kernel {self.name} takes {len(self.parameters)} arguments ({names}), got {len(arguments)}"
+            )
+        for parameter, value in zip(self.parameters, arguments, strict=True):
+            parameter.check(self.name, value, device)
+
+
+def find_signatures(text: str, path: Path) -> dict[str, Signature]:
+    return {
+        name: Signature(name, tuple(_parse(part, f"{path}: kernel {name}") for part in rest.split(",") if part.strip()))
+        for name, rest in _KERNEL.findall(_COMMENT.sub(" ", text))
+    }
+
+
+def _parse(declaration: str, where: str) -> Parameter:
+    *words, name = (word for word in re.findall(r"\w+|\S", declaration) if word not in _QUALIFIERS)
+    pointer = words[-1:] == ["*"]
+    written = " ".join(words[:-1] if pointer else words)
+    element, lanes = _VECTORS.get(written, (_ALIASES.get(written, written), 1))
+    if element not in _TYPES or (lanes > 1 and not pointer):
+        raise CompileError(
+            f"{where}: cannot bind '{declaration.strip()}'; a parameter is one of {', '.join(_TYPES)}, "
+            f"or a pointer to one of them or to {', '.join(_VECTORS)}"
+        )
+    code, dtypes = _TYPES[element]
+    if pointer:
+        return Parameter(name, f"{written}*", "P", dtypes, struct.calcsize(code) * lanes)
+    return Parameter(name, written, code)
