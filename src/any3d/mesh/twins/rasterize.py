@@ -1,0 +1,58 @@
+"""`rasterize` in two halves: which triangle is visible, and the outputs given that."""
+
+import torch
+from torch import Tensor
+
+
+def visible_ids(pos: Tensor, tri: Tensor, resolution: tuple[int, int]) -> Tensor:
+    """[batch, height, width] triangle ids, from casting each pixel's ray at every triangle.
+
+    Vertices are not rounded, so this may differ from `rasterize` within 1/16 pixel of an edge.
+    """
+    centres = pixel_centres(*resolution, pos).flatten(0, 1).T
+    ids = torch.zeros(len(pos), centres.shape[1], dtype=torch.int64, device=pos.device)
+    nearest = torch.ones(ids.shape, dtype=pos.dtype, device=pos.device)
+    for index, corners in enumerate(tri.long()):
+        vertices = pos[:, corners]
+        edges = _edge_functions(vertices) @ centres
+        weights = edges / edges.sum(1, keepdim=True)
+        z, w = (vertices[..., 2:].mT @ weights).unbind(1)
+        wins = (weights.amin(1) >= 0) & (z >= -w) & (w > 0) & (z / w <= nearest)
+        ids, nearest = ids.masked_fill(wins, index + 1), torch.where(wins, z / w, nearest)
+    return ids.unflatten(1, resolution)
+
+
+def rasterize(pos: Tensor, tri: Tensor, ids: Tensor, grad_db: bool = True) -> tuple[Tensor, Tensor]:
+    """`rast` and `rast_db` for the triangle ids of each pixel."""
+    batch, height, width = ids.shape
+    image, y, x = ids.nonzero(as_tuple=True)
+    vertices = pos.expand(batch, -1, -1)[image[:, None], tri.long()[ids[image, y, x].long() - 1]]
+    functions = _edge_functions(vertices)
+    edges = (functions * pixel_centres(height, width, pos)[y, x, None]).sum(-1)
+    total = edges.sum(-1, keepdim=True)
+    _, _, z, w = (edges[..., None] * vertices).sum(1).detach().unbind(-1)
+    pixel_size = pos.new_tensor([2 / width, 2 / height])
+
+    def outputs(uv: Tensor) -> Tensor:
+        slopes = functions[..., :2] * pixel_size / total[..., None]
+        return torch.cat([uv, (slopes[:, :2] - uv[..., None] * slopes.sum(1, keepdim=True)).flatten(1)], 1)
+
+    exact = edges[:, :2] / total
+    clamped = exact.clamp(0, 1) / exact.clamp(0, 1).sum(1, keepdim=True).clamp_min(1)
+    values = outputs(exact) + (outputs(clamped) - outputs(exact)).detach()  # gradients ignore the clamps
+    rast = torch.cat([values[:, :2], (z / w).clamp(-1, 1)[:, None], ids[image, y, x, None].to(pos.dtype)], 1)
+    rast_db = values[:, 2:] if grad_db else values[:, 2:].detach()
+    blank = pos.new_zeros(batch, height, width, 4)
+    return blank.index_put((image, y, x), rast), blank.index_put((image, y, x), rast_db)
+
+
+def pixel_centres(height: int, width: int, like: Tensor) -> Tensor:
+    """[height, width, 3] points (x, y, 1) in normalised device coordinates."""
+    x, y = ((2 * torch.arange(size).to(like) + 1) / size - 1 for size in (width, height))
+    return torch.stack(torch.broadcast_tensors(x, y[:, None], like.new_ones(())), -1)
+
+
+def _edge_functions(vertices: Tensor) -> Tensor:
+    """For [..., 3, 4] vertices, the coefficients of the linear function that is zero on the edge facing each."""
+    xyw = vertices[..., [0, 1, 3]]
+    return torch.linalg.cross(xyw.roll(-1, -2), xyw.roll(-2, -2))

@@ -1,0 +1,47 @@
+"""Each recorded operation, called through the import name of the library that it was recorded from.
+
+A call takes tensors `t` and options `o`, and returns its named outputs.
+"""
+
+import torch
+
+
+def rasterize(t, o):
+    import nvdiffrast.torch as dr
+
+    ranges = t["ranges"].cpu() if "ranges" in t else None
+    rast, db = dr.rasterize(dr.RasterizeCudaContext(), t["pos"], t["tri"], ranges=ranges, **o)
+    return {"rast": rast, "rast_db": db}
+
+
+def peel(t, o):
+    import nvdiffrast.torch as dr
+
+    with dr.DepthPeeler(dr.RasterizeCudaContext(), t["pos"], t["tri"], o["resolution"]) as peeler:
+        layers = [peeler.rasterize_next_layer() for _ in range(o["layers"])]
+    return {"rast": torch.cat([r for r, _ in layers]), "rast_db": torch.cat([d for _, d in layers])}
+
+
+def interpolate(t, o):
+    import nvdiffrast.torch as dr
+
+    out, da = dr.interpolate(t["attr"], t["rast"], t["tri"], rast_db=t.get("rast_db"), **o)
+    return {"out": out, "out_da": da}
+
+
+def texture(t, o):
+    import nvdiffrast.torch as dr
+
+    o = dict(o)
+    mip = [t[k] for k in sorted(t) if k.startswith("level")] or None
+    if o.pop("prebuilt", False):
+        mip = dr.texture_construct_mip(t["tex"], o.get("max_mip_level"), o["boundary_mode"] == "cube")
+    return {"out": dr.texture(t["tex"], t["uv"], t.get("uv_da"), t.get("bias"), mip, **o)}
+
+
+def antialias(t, o):
+    import nvdiffrast.torch as dr
+
+    o = dict(o)
+    topology = dr.antialias_construct_topology_hash(t["tri"]) if o.pop("prebuilt", False) else None
+    return {"out": dr.antialias(t["color"], t["rast"], t["pos"], t["tri"], topology, **o)}

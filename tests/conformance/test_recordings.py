@@ -1,0 +1,8 @@
+import pytest
+
+from conformance.replay import RECORDINGS, replay
+
+
+@pytest.mark.parametrize("path", RECORDINGS, ids=lambda path: path.stem)
+def test_recording_matches(path, device):
+    assert replay(path, device) == []

@@ -1,0 +1,105 @@
+import pytest
+import torch
+
+import scenes
+from any3d import mesh
+from any3d.mesh import twins
+
+
+def split_vertices(device):
+    pos, tri = scenes.torus(device)
+    return pos[:, tri.flatten().long()], torch.arange(tri.numel(), device=device).view(-1, 3)
+
+
+def non_manifold(device):
+    """Fins that stand on edges of a closed surface."""
+    pos, tri = scenes.torus(device)
+    edges = tri[::3, :2]
+    tips = pos[:, edges[:, 0].long()] + torch.randn(len(pos), len(edges), 4, device=device) * 0.25
+    fins = torch.cat([edges, pos.shape[1] + torch.arange(len(edges), device=device)[:, None]], 1)
+    return torch.cat([pos, tips], 1), torch.cat([tri, fins])
+
+
+SCENES = {
+    "closed": scenes.torus,
+    "intersecting": scenes.soup,
+    "off_screen": lambda device: scenes.torus(device, distance=1.5),
+    "split_vertices": split_vertices,
+    "non_manifold": non_manifold,
+}
+
+
+def coverage(pos, tri, size=48):
+    rast, _ = mesh.rasterize(pos, tri, (size, size))
+    return mesh.antialias((rast[..., 3:] > 0).float(), rast, pos, tri)
+
+
+@pytest.mark.parametrize(("channels", "boost"), [(1, 1.0), (3, 2.5), (8, 1.0)])
+@pytest.mark.parametrize("scene", SCENES)
+def test_matches_the_twin(scene, channels, boost, device):
+    pos, tri = SCENES[scene](device)
+    rast, _ = mesh.rasterize(pos, tri, (37, 45))
+    color = torch.rand(*rast.shape[:3], channels, device=device)
+    assert (mesh.antialias(color, rast, pos, tri) != color).any(-1).sum() > 50
+    scenes.assert_matches_twin(
+        lambda color, pos: mesh.antialias(color, rast, pos, tri, pos_gradient_boost=boost),
+        lambda color, pos: twins.antialias(color, rast.cpu().double(), pos, tri.cpu(), boost),
+        [color, pos],
+    )
+
+
+def test_images_that_share_vertices_all_add_to_their_gradient(device):
+    pos, tri = scenes.torus(device, views=1)
+    rast, _ = mesh.rasterize(pos[0], tri, (30, 30), torch.tensor([[0, 224], [30, 100]]))
+    scenes.assert_matches_twin(
+        lambda color, pos: mesh.antialias(color, rast, pos, tri, mesh.build_topology(tri)),
+        lambda color, pos: twins.antialias(color, rast.cpu().double(), pos, tri.cpu()),
+        [torch.rand(2, 30, 30, 3, device=device), pos[0]],
+    )
+
+
+def test_coverage_sums_to_the_area_and_grows_with_it(device):
+    half = torch.tensor(0.513, device=device, requires_grad=True)
+    pos, tri = scenes.quad(device)
+    area = coverage(torch.cat([pos[..., :2] * half, pos[..., 2:]], -1), tri).sum() * (2 / 48) ** 2
+    assert area.item() == pytest.approx(4 * 0.513**2, rel=2e-3)
+    assert torch.autograd.grad(area, half)[0].item() == pytest.approx(8 * 0.513, rel=0.05)
+
+
+def test_a_triangle_that_reaches_behind_the_eye_blends_like_its_visible_part(device):
+    far_end = torch.tensor([[-0.9, 0.4, 0.0, 2.0], [1.1, 0.7, 0.0, 2.0]])
+    behind = torch.tensor([0.1, -3.0, 0.0, -1.0])
+    cut = far_end + 0.6 * (behind - far_end)  # still in front, and far below the screen
+    whole = coverage(torch.cat([far_end, behind[None]])[None].to(device), torch.tensor([[0, 1, 2]], device=device))
+    front = coverage(torch.cat([far_end, cut])[None].to(device), torch.tensor([[0, 1, 3], [0, 3, 2]], device=device))
+    assert ((whole > 0) & (whole < 1)).sum() > 30
+    assert ((whole - front).abs() > 1e-3).sum() <= 2  # the quad's diagonal meets the outline
+
+
+def test_blends_from_four_sides_add_up_past_the_colours_as_in_nvdiffrast(device):
+    pos = scenes.flat([(-0.05, -0.04), (0.05, -0.045), (0.0, 0.05)], device)
+    image = coverage(pos, torch.tensor([[0, 1, 2]], device=device), size=5)
+    assert image[0, 2, 2, 0] < -0.2
+
+
+def test_the_order_of_triangles_on_an_edge_does_not_matter(device):
+    pos, tri = non_manifold(device)
+    assert scenes.relative_error(coverage(pos, tri.flip(0)), coverage(pos, tri)) < 1e-6
+
+
+def test_a_neighbour_that_was_not_drawn_does_not_hide_an_edge(device):
+    pos = scenes.flat([(-0.6, -0.7), (0.2, 0.8), (-0.8, 0.5), (float("nan"), 0.0)], device)
+    tri = torch.tensor([[0, 1, 2], [1, 0, 3], [1, 0, 9], [1, 0, 1]], device=device)
+    assert torch.equal(coverage(pos, tri), coverage(pos, tri[:1]))
+
+
+def test_hostile_rast_and_vertices_leave_a_constant_image_alone(device):
+    pos, rast = scenes.hostile(2, 30, 4, device=device).requires_grad_(), scenes.hostile(2, 20, 23, 4, device=device)
+    rast[:, :15, :, 3] = torch.randint(60, (2, 15, 23))
+    tri = torch.randint(-2, 33, (50, 3), device=device)
+    color = torch.ones(2, 20, 23, 3, device=device, requires_grad=True)
+    for topology in (None, mesh.build_topology(tri.flip(0))):
+        out = mesh.antialias(color, rast, pos, tri, topology)
+        grad_color, grad_pos = torch.autograd.grad(out.sum(), [color, pos])
+        assert torch.equal(out, color) and not grad_pos.any()
+        assert grad_color.sum().item() == pytest.approx(color.numel())
