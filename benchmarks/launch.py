@@ -17,7 +17,7 @@ from any3d.mesh import shapes
 from any3d.runtime import Program
 
 # As many arguments as the longest list in the package, texture_backward's.
-TENSORS, SCALARS = 11, 6
+TENSORS, SCALARS = 10, 6
 
 
 def first_step_seconds(device, synchronize):
@@ -45,18 +45,19 @@ def launch_microseconds(folder, device, synchronize):
         synchronize()
         start = time.perf_counter()
         for _ in range(200):  # few enough that the driver's queue never fills
-            program.kernel("idle", device, CHANNELS=3)(1, *arguments)
+            program.kernel("idle", device, CHANNELS=3).launch(1, *arguments)
         times.append((time.perf_counter() - start) / 200)
     return statistics.median(times) * 1e6
 
 
 def main():
+    os.environ.update(CUDA_CACHE_DISABLE="1", AMD_COMGR_CACHE="0")  # the compilers' own caches, before they start
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     device = torch.device(parser.parse_args().device)
     synchronize = torch.cuda.synchronize if device.type == "cuda" else lambda: None
     with tempfile.TemporaryDirectory() as folder:
-        os.environ.update(ANY3D_CACHE=folder, CUDA_CACHE_DISABLE="1", AMD_COMGR_CACHE="0")
+        os.environ["ANY3D_CACHE"] = folder
         print(f"first training step, cold cache: {first_step_seconds(device, synchronize):.2f} s")
         microseconds = launch_microseconds(folder, device, synchronize)
         print(f"one launch with {TENSORS} tensors and {SCALARS} scalars: {microseconds:.1f} us")

@@ -52,5 +52,5 @@ def _check_tensor(op: str, name: str, value: Any, device: torch.device | None) -
         raise TypeError(f"{op}: {name} must be a tensor, got {type(value).__name__}")
     if device is not None and value.device != device:
         raise ValueError(f"{op}: {name} must be on {device} like the arguments before it, got {value.device}")
-    if value.layout is not torch.strided or value.is_meta:
-        raise ValueError(f"{op}: {name} must be a dense tensor with data, got a {value.layout} one on {value.device}")
+    if value.layout is not torch.strided:
+        raise ValueError(f"{op}: {name} must be a dense tensor, got a {value.layout} one")

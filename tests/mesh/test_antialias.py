@@ -58,12 +58,13 @@ def test_images_that_share_vertices_all_add_to_their_gradient(device):
     )
 
 
-def test_coverage_sums_to_the_area_and_grows_with_it(device):
-    half = torch.tensor(0.513, device=device, requires_grad=True)
+@pytest.mark.parametrize("size", [0.513, 0.5], ids=["inside a pixel", "between pixels"])
+def test_coverage_sums_to_the_area_and_grows_with_it(size, device):
+    half = torch.tensor(size, device=device, requires_grad=True)
     pos, tri = scenes.quad(device)
-    area = coverage(torch.cat([pos[..., :2] * half, pos[..., 2:]], -1), tri).sum() * (2 / 48) ** 2
-    assert area.item() == pytest.approx(4 * 0.513**2, rel=2e-3)
-    assert torch.autograd.grad(area, half)[0].item() == pytest.approx(8 * 0.513, rel=0.05)
+    area = coverage(torch.cat([pos[..., :2] * half, pos[..., 2:]], -1), tri, 64).sum() * (2 / 64) ** 2
+    assert area.item() == pytest.approx(4 * size**2, rel=2e-3)
+    assert torch.autograd.grad(area, half)[0].item() == pytest.approx(8 * size, rel=0.05)
 
 
 def test_a_triangle_that_reaches_behind_the_eye_blends_like_its_visible_part(device):

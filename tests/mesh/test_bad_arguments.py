@@ -41,7 +41,6 @@ CASES = [
         ValueError,
         "ranges must have shape [batch, 2], got [2]",
     ),
-    ("rasterize", {"pos": ones(5, 4), "ranges": tensor([[1, 2]])}, ValueError, "ranges[0] … 2 triangles, got (1, 2)"),
     ("rasterize", {"pos": ones(5, 4), "ranges": tensor([[-1, 1]])}, ValueError, "ranges[0] … got (-1, 1)"),
     ("interpolate", {"attr": ones(5)}, ValueError, "attr must have shape … got [5]"),
     ("interpolate", {"attr": ones(3, 5, 3)}, ValueError, "the batch size of attr must be 1 or 2 … got 3"),

@@ -60,7 +60,7 @@ def test_outputs_and_gradients_match_the_twin(scene, grad_db, device):
 @pytest.mark.parametrize("where", ["host", "device"])
 def test_range_mode_draws_each_range_with_global_ids(where, device):
     pos, tri = scenes.torus(device, views=1)
-    ranges = torch.tensor([[0, 224], [50, 31], [224, 0], [190, 34]])
+    ranges = torch.tensor([[0, 224], [50, 31], [224, 0], [190, 2**31 - 1], [999, 5]])
     rast, _ = mesh.rasterize(pos[0], tri, (32, 32), ranges.to(device) if where == "device" else ranges)
     for image, (first, count) in zip(rast, ranges.tolist(), strict=True):
         alone = mesh.rasterize(pos, tri[first : first + count], (32, 32))[0][0]

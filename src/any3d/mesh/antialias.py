@@ -15,6 +15,7 @@ from any3d.runtime import Program, empty
 
 _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
 _OP = "antialias"
+_TILE_WIDTH, _TILE_HEIGHT = 32, 16
 
 
 def antialias(
@@ -52,7 +53,7 @@ def antialias(
     per_image = vertices_per_image(_OP, "pos", pos, batch)
     topology = build_topology(tri) if topology is None else _check_topology(topology, tri)
 
-    sizes = tri.shape[0], pos.shape[-2], per_image, width, height, batch * height * width
+    sizes = tri.shape[0], pos.shape[-2], per_image, width, height, batch
     if needs_grad(color, pos):
         # The image is not continuous in `rast`. Detached, it does not make autograd visit the op that produced it.
         return _Antialias.apply(color, rast.detach(), pos, tri, topology, sizes, float(pos_gradient_boost))
@@ -70,6 +71,10 @@ def _check_topology(topology: Any, tri: Tensor) -> Topology:
     return topology
 
 
+def _count_tiles(shape: torch.Size) -> int:
+    return shape[0] * -(-shape[1] // _TILE_HEIGHT) * -(-shape[2] // _TILE_WIDTH)
+
+
 def _forward(
     color: Tensor,
     rast: Tensor,
@@ -82,7 +87,7 @@ def _forward(
     device, shape = color.device, color.shape
     out = empty(*shape, device=device)
     kernel = _PROGRAM.kernel("antialias_forward", device, CHANNELS=shape[3])
-    kernel(sizes[-1], color, rast, pos, tri, topology.table, out, blends, topology.buckets, *sizes)
+    kernel.launch(_count_tiles(shape) * kernel.block, color, rast, pos, tri, topology.table, out, blends, topology.buckets, *sizes)
     return out
 
 
@@ -98,7 +103,7 @@ class _Antialias(torch.autograd.Function):
         sizes: tuple[int, ...],
         boost: float,
     ) -> Tensor:
-        blends = empty(sizes[-1], dtype=torch.uint8, device=color.device)
+        blends = empty(*color.shape[:3], dtype=torch.uint8, device=color.device)
         ctx.save_for_backward(color, rast, pos, tri, blends)
         ctx.sizes, ctx.boost = sizes, boost
         return _forward(color, rast, pos, tri, topology, sizes, blends)
@@ -111,5 +116,5 @@ class _Antialias(torch.autograd.Function):
         grad_color = empty(*shape, device=device) if ctx.needs_input_grad[0] else None
         grad_pos = torch.zeros_like(pos) if ctx.needs_input_grad[2] else None
         kernel = _PROGRAM.kernel("antialias_backward", device, CHANNELS=shape[3])
-        kernel(ctx.sizes[-1], *saved, grad_out, grad_color, grad_pos, ctx.boost, *ctx.sizes)
+        kernel.launch(_count_tiles(shape) * kernel.block, *saved, grad_out, grad_color, grad_pos, ctx.boost, *ctx.sizes)
         return grad_color, None, grad_pos, None, None, None, None

@@ -6,14 +6,16 @@ struct Barycentric {
   float inverse;   // 1 / the sum of the three edge functions
   Vec3 u, v, sum;  // edge functions over that sum: z is the value, x and y the slopes in device coordinates
 
-  DEVICE Barycentric(float4 va, float4 vb, float4 vc, float cx, float cy) {
+  // `margin` moves the sum of the edge functions away from zero.
+  DEVICE Barycentric(float4 va, float4 vb, float4 vc, float cx, float cy, float margin = 0.f) {
     a = seen_from(va, cx, cy), b = seen_from(vb, cx, cy), c = seen_from(vc, cx, cy);
     scale = normaliser(fmaxf(fmaxf(largest(a), largest(b)), largest(c)));
     a = a * scale, b = b * scale, c = c * scale;
     u = cross(b, c), v = cross(c, a);
     sum = u + v + cross(a, b);
+    const float divisor = sum.z + copysignf(margin * scale * scale, sum.z);
     // Rounding can give area, and so a pixel, to a triangle that has none.
-    inverse = fabsf(sum.z) > 1e-37f ? 1.f / sum.z : 0.f;
+    inverse = fabsf(divisor) > 1e-37f ? 1.f / divisor : 0.f;
     u = u * inverse, v = v * inverse, sum = sum * inverse;
   }
 

@@ -90,12 +90,8 @@ KERNEL interpolate_backward(const float* __restrict__ attr, const float4* __rest
     }
     if (!grad_attr) continue;
     Group shares[3] = {g * at.x, g * at.y, g * (1.f - at.x - at.y)};
-    run.sum(shares);
-    if (run.leads) {
-      add_to_group(grad_attr, rows.a, group, shares[0]);
-      add_to_group(grad_attr, rows.b, group, shares[1]);
-      add_to_group(grad_attr, rows.c, group, shares[2]);
-    }
+    const i64 offsets[3] = {group_offset(rows.a, group), group_offset(rows.b, group), group_offset(rows.c, group)};
+    run.add(grad_attr, offsets, shares);
   }
 
   float4 db = zero;
@@ -109,13 +105,10 @@ KERNEL interpolate_backward(const float* __restrict__ attr, const float4* __rest
       grad_db.x += g.x * slope.x, grad_db.y += g.y * slope.x, grad_db.z += g.x * slope.y, grad_db.w += g.y * slope.y;
     }
     if (!grad_attr) continue;
-    float grad_slope[2] = {g.x * db.x + g.y * db.y, g.x * db.z + g.y * db.w};
-    run.sum(grad_slope);
-    if (run.leads) {
-      atomic_add(grad_attr + rows.a * CHANNELS + channel, grad_slope[0]);
-      atomic_add(grad_attr + rows.b * CHANNELS + channel, grad_slope[1]);
-      atomic_add(grad_attr + rows.c * CHANNELS + channel, -(grad_slope[0] + grad_slope[1]));
-    }
+    const float along_u = g.x * db.x + g.y * db.y, along_v = g.x * db.z + g.y * db.w;
+    Floats<1> shares[3] = {{{along_u}}, {{along_v}}, {{-(along_u + along_v)}}};
+    const i64 offsets[3] = {rows.a * CHANNELS + channel, rows.b * CHANNELS + channel, rows.c * CHANNELS + channel};
+    run.add(grad_attr, offsets, shares);
   }
 
   if (grad_rast && index < pixels) grad_rast[index] = grad_at;

@@ -88,7 +88,7 @@ def _forward(attr: Tensor, rast: Tensor, tri: Tensor, rast_db: Tensor | None, ca
     out = empty(batch, height, width, call.defines["CHANNELS"], device=device)
     out_da = empty(batch, height, width, 2 * call.defines["DIFFS"], device=device)
     kernel = _PROGRAM.kernel("interpolate_forward", device, **call.defines)
-    kernel(call.sizes[-1], attr, rast, tri, rast_db, out, out_da, *call.sizes)
+    kernel.launch(call.sizes[-1], attr, rast, tri, rast_db, out, out_da, *call.sizes)
     return out, out_da
 
 
@@ -112,5 +112,5 @@ class _Interpolate(torch.autograd.Function):
         grad_rast = empty(*rast.shape, device=device) if wants_rast else None
         grad_rast_db = empty(*rast.shape, device=device) if wants_db else None
         kernel = _PROGRAM.kernel("interpolate_backward", device, **defines)
-        kernel(sizes[-1], attr, rast, tri, rast_db, grad_out, grad_out_da, grad_attr, grad_rast, grad_rast_db, *sizes)
+        kernel.launch(sizes[-1], attr, rast, tri, rast_db, grad_out, grad_out_da, grad_attr, grad_rast, grad_rast_db, *sizes)
         return grad_attr, grad_rast, None, grad_rast_db, None

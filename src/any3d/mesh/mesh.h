@@ -54,7 +54,7 @@ DEVICE Pixel locate_pixel(i64 index, int width, int height) {
 }
 
 // The centre of pixel `i` of `size` in normalised device coordinates.
-DEVICE float pixel_centre(int i, int size) { return (float)(2 * i + 1 - size) / (float)size; }
+DEVICE float pixel_centre(int i, int size) { return (float)(2 * i + 1 - size) * (1.f / (float)size); }
 
 // A clip-space vertex as (x, y, w), moved so that the point (cx, cy) of the screen is the origin.
 DEVICE Vec3 seen_from(float4 vertex, float cx, float cy) {
@@ -71,10 +71,4 @@ DEVICE float normaliser(float magnitude) {
 // Takes a gradient back through `seen_from`.
 DEVICE Vec3 unsee_gradient(Vec3 gradient, float cx, float cy) {
   return {gradient.x, gradient.y, gradient.z - cx * gradient.x - cy * gradient.y};
-}
-
-DEVICE void add_to_vertex(float* grad_pos, i64 vertex, Vec3 xyw) {
-  atomic_add(grad_pos + vertex * 4 + 0, xyw.x);
-  atomic_add(grad_pos + vertex * 4 + 1, xyw.y);
-  atomic_add(grad_pos + vertex * 4 + 3, xyw.z);
 }

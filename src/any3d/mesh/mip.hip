@@ -10,24 +10,24 @@
 #include "channels.h"
 #include "pyramid.h"
 
-constexpr int TILE = 32;  // mip.py knows this
+constexpr int TILE = 16;  // mip.py knows this
 
-// The share of texel `fine`, of `size` along this axis, in texel `coarse` of the next level.
-DEVICE float share(int fine, int coarse, int size) {
-  const int tap = fine - 2 * coarse, half = size / 2;
-  if (size == 1) return 1.f;
-  if (size % 2 == 0) return 0.5f;
-  return (float)(tap == 0 ? half - coarse : tap == 1 ? half : coarse + 1) / (float)size;
+constexpr int TAPS = 3;
+
+// The share in texel `coarse` of the next level that texel 2 * coarse + tap has, of `size` along this axis.
+DEVICE float share(int coarse, int tap, int size) {
+  const int half = size / 2;
+  if (size == 1) return tap == 0 ? 1.f : 0.f;
+  if (size % 2 == 0) return tap < 2 ? 0.5f : 0.f;
+  return (float)(tap == 0 ? half - coarse : tap == 1 ? half : tap == 2 ? coarse + 1 : 0) / (float)size;
 }
-
-DEVICE int taps(int size) { return size == 1 ? 1 : 2 + size % 2; }
 
 DEVICE Group mean_below(const float* texels, Level fine, i64 layer, int x, int y, int group) {
   Group sum = {};
-  for (int row = 2 * y; row < 2 * y + taps(fine.height); row++)
-    for (int column = 2 * x; column < 2 * x + taps(fine.width); column++)
-      sum = sum + load_group(texels, fine.texel(layer, column, row), group) *
-                      (share(column, x, fine.width) * share(row, y, fine.height));
+  UNROLL for (int i = 0; i < TAPS * TAPS; i++) {
+    const float weight = share(x, i % TAPS, fine.width) * share(y, i / TAPS, fine.height);
+    if (weight > 0.f) sum = sum + load_group(texels, fine.texel(layer, 2 * x + i % TAPS, 2 * y + i / TAPS), group) * weight;
+  }
   return sum;
 }
 
@@ -66,24 +66,33 @@ DEVICE Group inherited(const float* grad_mips, Pyramid pyramid, Level level, int
   return sum;
 }
 
-// Adds the gradients of the `steps` levels after level `target` to it. One thread per texel of that level.
-KERNEL mip_backward(float* grad_tex, float* grad_mips, int width, int height, i64 layers, int target, int steps) {
+// Adds the gradients of the `steps` levels after level `target` to it. `grad_texels` is the gradient of the texture
+// followed by that of its mips. Each thread has 2 x 2 texels, which inherit from the same texels above.
+KERNEL mip_backward(float* grad_texels, int width, int height, i64 layers, int target, int steps) {
   const Pyramid pyramid = {width, height, layers};
   const Level fine = pyramid.level(target), coarse = pyramid.after(fine, target);
-  const i64 index = thread_index(), layer = index / fine.width / fine.height;
+  const int columns = (fine.width + 1) / 2, rows = (fine.height + 1) / 2;
+  const i64 layer = thread_index() / columns / rows;
   if (layer >= layers) return;
-  const int x = index % fine.width, y = index / fine.width % fine.height;
-  // Along an odd extent, every second texel is shared with the coarse texel before its own.
-  const int left = max(x - fine.width % 2, 0) / 2, right = min(x / 2, coarse.width - 1);
-  const int bottom = max(y - fine.height % 2, 0) / 2, top = min(y / 2, coarse.height - 1);
+  const int x = thread_index() % columns, y = thread_index() / columns % rows;
+  float* grad_mips = grad_texels + pyramid.base_texels() * CHANNELS;
+  float* grad = target ? grad_mips : grad_texels;
 
-  float* grad = target ? grad_mips : grad_tex;
   for (int group = 0; group < GROUPS; group++) {
-    Group sum = load_group(grad, fine.start + index, group);
-    for (int row = bottom; row <= top; row++)
-      for (int column = left; column <= right; column++)
-        sum = sum + inherited(grad_mips, pyramid, coarse, target + 1, steps, layer, column, row, group) *
-                        (share(x, column, fine.width) * share(y, row, fine.height));
-    store_group(grad, fine.start + index, group, sum);
+    Group sums[4] = {};
+    // Along an odd extent, the first texel of two also lies under the coarse texel before its own.
+    for (int row = max(y - fine.height % 2, 0); row <= min(y, coarse.height - 1); row++) {
+      for (int column = max(x - fine.width % 2, 0); column <= min(x, coarse.width - 1); column++) {
+        const Group above = inherited(grad_mips, pyramid, coarse, target + 1, steps, layer, column, row, group);
+        UNROLL for (int i = 0; i < 4; i++)
+          sums[i] = sums[i] + above * (share(column, 2 * (x - column) + i % 2, fine.width) *
+                                       share(row, 2 * (y - row) + i / 2, fine.height));
+      }
+    }
+    UNROLL for (int i = 0; i < 4; i++) {
+      if (2 * x + i % 2 >= fine.width || 2 * y + i / 2 >= fine.height) continue;
+      const i64 texel = fine.texel(layer, 2 * x + i % 2, 2 * y + i / 2);
+      store_group(grad, texel, group, load_group(grad, texel, group) + sums[i]);
+    }
   }
 }

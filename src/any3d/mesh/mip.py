@@ -1,6 +1,7 @@
 """Mip pyramids: their layout, building one from a texture, and taking a gradient back."""
 
 import functools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,7 +15,7 @@ from any3d.mesh.inputs import MAX_EXTENT
 from any3d.runtime import Program, empty
 
 _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
-_TILE = 32
+_TILE = 16
 
 
 class Pyramid(NamedTuple):
@@ -29,10 +30,6 @@ class Pyramid(NamedTuple):
     def extent(self, level: int) -> tuple[int, int]:
         """(height, width)"""
         return max(self.height >> level, 1), max(self.width >> level, 1)
-
-    def texels(self, level: int) -> int:
-        height, width = self.extent(level)
-        return self.layers * height * width
 
     def limited(self, last_level: int) -> "Pyramid":
         return self if last_level >= self.last_level else self._replace(last_level=last_level)
@@ -68,6 +65,8 @@ def read_texture(op: str, tex: Any, cube: bool, max_mip_level: int | None) -> tu
     check_limit(op, "the height and width of tex", longest, MAX_EXTENT)
     last_level = longest.bit_length() - 1
     if max_mip_level is not None:
+        if isinstance(max_mip_level, float) and math.isfinite(max_mip_level):  # as math.log2 of a size gives
+            max_mip_level = int(max_mip_level)
         if integer(op, "max_mip_level", max_mip_level) < 0:
             raise ValueError(f"{op}: max_mip_level must be None or at least 0, got {max_mip_level}")
         last_level = min(last_level, int(max_mip_level))
@@ -91,35 +90,39 @@ def pack_levels(op: str, levels: Sequence[Tensor], tex: Tensor, pyramid: Pyramid
 @functools.lru_cache(maxsize=256)
 def mip_floats(pyramid: Pyramid) -> int:
     """The size of the buffer that holds the levels after the first."""
-    return pyramid.channels * sum(map(pyramid.texels, range(1, pyramid.last_level + 1)))
+    return pyramid.channels * pyramid.layers * sum(math.prod(pyramid.extent(i + 1)) for i in range(pyramid.last_level))
 
 
 def mip_forward(tex: Tensor, pyramid: Pyramid) -> Tensor:
     width, height, layers, _, channels = pyramid
     mips = empty(mip_floats(pyramid), device=tex.device)
     kernel = _PROGRAM.kernel("mip_forward", tex.device, CHANNELS=channels)
-    for source, steps in _launches(pyramid, _TILE.bit_length()):
-        rows, columns = (-(-extent // _TILE) for extent in pyramid.extent(source + 1))
-        kernel(layers * rows * columns * kernel.block, tex, mips, width, height, layers, source, steps)
+    for source, steps, tiles in _launches(pyramid, _TILE.bit_length(), 1, _TILE):
+        kernel.launch(tiles * kernel.block, tex, mips, width, height, layers, source, steps)
     return mips
 
 
-def mip_backward(grad_tex: Tensor, grad_mips: Tensor, pyramid: Pyramid) -> None:
-    """Add the gradient of the levels to that of the texture. Both change in place."""
+def mip_backward(grad_texels: Tensor, pyramid: Pyramid) -> None:
+    """Add the gradient of the levels to that of the texture, which comes before them in `grad_texels`."""
     width, height, layers, last_level, channels = pyramid
-    kernel = _PROGRAM.kernel("mip_backward", grad_tex.device, CHANNELS=channels)
-    for target, steps in reversed(_launches(pyramid, last_level)):
-        kernel(pyramid.texels(target), grad_tex, grad_mips, width, height, layers, target, steps)
+    kernel = _PROGRAM.kernel("mip_backward", grad_texels.device, CHANNELS=channels)
+    for target, steps, quads in reversed(_launches(pyramid, last_level, 0, 2)):
+        kernel.launch(quads, grad_texels, width, height, layers, target, steps)
 
 
 @functools.lru_cache(maxsize=256)
-def _launches(pyramid: Pyramid, most_steps: int) -> tuple[tuple[int, int], ...]:
-    """(first level, steps) for each launch. A step from an odd extent has to start one."""
-    launches: list[tuple[int, int]] = []
+def _launches(pyramid: Pyramid, most_steps: int, tiled_step: int, tile: int) -> tuple[tuple[int, int, int], ...]:
+    """(first level, steps, tiles) for each launch, counting the tiles of the level `tiled_step` after the first.
+
+    A step from an odd extent has to start a launch.
+    """
+    launches: list[tuple[int, int, int]] = []
     for level in range(pyramid.last_level):
         nests = all(extent == 1 or extent % 2 == 0 for extent in pyramid.extent(level))
         if launches and nests and launches[-1][1] < most_steps:
-            launches[-1] = launches[-1][0], launches[-1][1] + 1
+            first, steps, tiles = launches.pop()
+            launches.append((first, steps + 1, tiles))
         else:
-            launches.append((level, 1))
+            rows, columns = (-(-extent // tile) for extent in pyramid.extent(level + tiled_step))
+            launches.append((level, 1, pyramid.layers * rows * columns))
     return tuple(launches)

@@ -12,6 +12,8 @@ struct Pyramid {
   int width, height;
   i64 layers;
 
+  DEVICE i64 base_texels() const { return layers * height * width; }
+
   DEVICE Level level(int number) const {
     Level at = {width, height, 0};
     for (int i = 0; i < number; i++) at = after(at, i);

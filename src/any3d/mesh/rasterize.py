@@ -15,6 +15,7 @@ from any3d.runtime import Program, empty, upload
 _FORWARD = Program(Path(__file__).with_name("rasterize.hip"))
 _BACKWARD = Program(Path(__file__).with_name("rasterize_backward.hip"))
 
+_SMALL = [32, 256]
 _TILE_SIDE = 8
 _MAX_TILES_PER_IMAGE = 2**31
 _MAX_QUEUED_TILES = 2**40 - 1
@@ -30,7 +31,8 @@ def rasterize(
         pos: Clip-space vertices, [batch, vertices, 4], or [vertices, 4] together with `ranges`.
         tri: Vertex indices, [triangles, 3]. A triangle with a bad index or a non-finite vertex is skipped.
         resolution: (height, width).
-        ranges: [batch, 2], the first triangle and the triangle count of each image. Unused if `pos` has a batch.
+        ranges: [batch, 2], the first triangle and the triangle count of each image. What lies past the end of `tri`
+            is skipped. Unused if `pos` has a batch.
         grad_db: Whether the gradient of `rast_db` reaches `pos`.
 
     Returns:
@@ -114,11 +116,9 @@ def _read_ranges(op: str, ranges: Tensor, count: int, device: torch.device) -> t
         raise ValueError(f"{op}: ranges must be on {device} while a graph is being captured, got cpu")
     pairs = ranges.tolist()
     for image, (first, length) in enumerate(pairs):
-        if first < 0 or length < 0 or first + length > count:
-            raise ValueError(
-                f"{op}: ranges[{image}] must be a (first, count) within the {count} triangles, got ({first}, {length})"
-            )
-    return upload(ranges, device), max((length for _, length in pairs), default=0)
+        if first < 0 or length < 0:
+            raise ValueError(f"{op}: ranges[{image}] must be a (first, count) of at least 0, got ({first}, {length})")
+    return upload(ranges, device), min(max((length for _, length in pairs), default=0), count)
 
 
 def _count_tiles(height: int, width: int) -> int:
@@ -145,8 +145,9 @@ def _find_visible(pos: Tensor, scene: _Scene, peeled: Tensor | None) -> Tensor:
     common = pos, tri, ranges, peeled, cells, queue, tri.shape[0], pos.shape[-2], items_per_image, width, height
     for tally, first in enumerate(passes, pixels):
         count = min(per_pass, items - first)
-        small(count, *common, first, count, tally)
-        large(min(2 * large.resident_threads, count * tiles * large.wave), *common, first, count, tally)
+        # With few triangles the device waits for its slowest thread, and with many it is the queue that costs more.
+        small.launch(count, *common, first, count, tally, _SMALL[count >= small.resident_threads])
+        large.launch(min(2 * large.resident_threads, count * tiles * large.wave), *common, first, count, tally)
     return cells
 
 
@@ -154,7 +155,7 @@ def _resolve(pos: Tensor, scene: _Scene, cells: Tensor) -> tuple[Tensor, Tensor]
     device, sizes = pos.device, scene.sizes(pos)
     rast = empty(scene.batch, scene.height, scene.width, 4, device=device)
     rast_db = empty(scene.batch, scene.height, scene.width, 4, device=device)
-    _FORWARD.kernel("rasterize_resolve", device)(sizes[-1], pos, scene.tri, cells, rast, rast_db, *sizes)
+    _FORWARD.kernel("rasterize_resolve", device).launch(sizes[-1], pos, scene.tri, cells, rast, rast_db, *sizes)
     return rast, rast_db
 
 
@@ -173,5 +174,5 @@ class _Rasterize(torch.autograd.Function):
         pos, tri, rast = ctx.saved_tensors
         grad_pos = torch.zeros_like(pos)
         grads = grad_rast, grad_rast_db if ctx.grad_db else None, grad_pos
-        _BACKWARD.kernel("rasterize_backward", pos.device)(ctx.sizes[-1], pos, tri, rast, *grads, *ctx.sizes)
+        _BACKWARD.kernel("rasterize_backward", pos.device).launch(ctx.sizes[-1], pos, tri, rast, *grads, *ctx.sizes)
         return grad_pos, None, None, None

@@ -1,16 +1,46 @@
-// Neighbouring pixels often add to the same vertex or texel. Summing each run of such lanes first leaves one atomic
-// add per run. Runs need only a vote and shuffles, which every GPU has at every wave size.
+// Adding many pixels' gradients to few vertices or texels.
+//
+// Neighbouring lanes often add to the same rows, so each run of such lanes is summed first. Runs need only a vote and
+// shuffles, which every GPU has at every wave size. The sums then change lanes through shared memory, so that one
+// instruction adds to neighbouring floats, which the memory system serves as one request.
+
+#include "floats.h"
 
 struct Run {
   bool leads;     // this lane is the first of a run that has something to add
   int following;  // lanes of the run above this one
 
-  // Leaves the sums over the run in its leading lane.
-  template <class T, int N> DEVICE void sum(T (&values)[N], Site site = Site::here()) const {
+  // Adds values[i] to the floats from sums + offsets[i] on, unless that offset is negative. The lanes of a run must
+  // agree on the offsets. With SKIPS_Z, the last of three values goes one place further, to a vertex's w.
+  template <bool SKIPS_Z = false, int ROWS, int N>
+  DEVICE void add(float* sums, const i64 (&offsets)[ROWS], Floats<N> (&values)[ROWS], Site site = Site::here()) const {
+    const LaneMask leaders = wave_ballot(leads, site);
+    if (!leaders) return;
+    sum_into_leaders(values, site);
+
+    __shared__ i64 staged_offsets[WAVES_PER_BLOCK][WAVE * ROWS];
+    __shared__ float staged_values[WAVES_PER_BLOCK][WAVE * ROWS * N];
+    i64* rows = staged_offsets[wave_in_block()];
+    float* floats = staged_values[wave_in_block()];
+    const int first_row = count_lanes(leaders & lanes_below()) * ROWS;
+    if (leads) {
+      UNROLL for (int i = 0; i < ROWS; i++) {
+        rows[first_row + i] = offsets[i];
+        UNROLL for (int k = 0; k < N; k++) floats[(first_row + i) * N + k] = values[i].value[k];
+      }
+    }
+    wave_sync(site);
+    for (u32 i = lane_index(), count = count_lanes(leaders) * ROWS * N; i < count; i += WAVE)
+      if (rows[i / N] >= 0) atomic_add(sums + rows[i / N] + i % N + (SKIPS_Z && i % N == 2), floats[i]);
+    wave_sync(site);
+  }
+
+  template <int ROWS, int N> DEVICE void sum_into_leaders(Floats<N> (&values)[ROWS], Site site) const {
     for (int step = 1; step < WAVE && wave_any(step <= following, site); step *= 2) {
-      UNROLL for (int i = 0; i < N; i++) {
-        const T above = wave_read(values[i], lane_index() + step, site);
-        if (step <= following) values[i] = values[i] + above;
+      UNROLL for (int i = 0; i < ROWS * N; i++) {
+        float& own = values[i / N].value[i % N];
+        const float above = wave_read(own, lane_index() + step, site);
+        if (step <= following) own += above;
       }
     }
   }

@@ -5,26 +5,15 @@
 #include "mesh.h"
 #include "topology.h"
 
-enum Direction { LEFT, RIGHT, DOWN, UP, DIRECTIONS };
-
-DEVICE int opposite(int direction) { return direction ^ 1; }
-DEVICE bool is_vertical(int direction) { return direction >= DOWN; }
-DEVICE int sign_of(int direction) { return direction & 1 ? 1 : -1; }
-
-DEVICE Pixel neighbour(Pixel pixel, int direction) {
-  const int step = sign_of(direction);
-  return {pixel.image, pixel.x + (is_vertical(direction) ? 0 : step), pixel.y + (is_vertical(direction) ? step : 0)};
-}
-
-// Pixel units with the origin at one pixel's centre, x pointing at its neighbour and y across.
+// Pixel units with the origin at one pixel's centre, x pointing at a neighbour and y across.
 struct Frame {
   float cx, cy, scale_x, scale_y;
   bool vertical;
 
-  DEVICE Frame(Pixel origin, int direction, int width, int height)
-      : cx(pixel_centre(origin.x, width)), cy(pixel_centre(origin.y, height)), vertical(is_vertical(direction)) {
-    scale_x = 0.5f * width * (vertical ? 1 : sign_of(direction));
-    scale_y = 0.5f * height * (vertical ? sign_of(direction) : 1);
+  // `sign` is 1 if the neighbour has the larger coordinate, and -1 if not.
+  static DEVICE Frame at(int x, int y, bool vertical, float sign, int width, int height) {
+    return {pixel_centre(x, width), pixel_centre(y, height), 0.5f * width * (vertical ? 1.f : sign),
+            0.5f * height * (vertical ? sign : 1.f), vertical};
   }
 
   DEVICE Vec3 enter(float4 vertex) const {

@@ -56,17 +56,19 @@ DEVICE bool has_gradient(const float* grad_out, i64 index) {
 }
 
 // Adds `weight` times the pixel's gradient to the footprint's texels. The whole wave calls this.
-DEVICE void scatter(float* grad_texels, const Footprint& footprint, int level, float weight, const float* grad_out, i64 index) {
+DEVICE void scatter(float* grad_texels, i64 first_texel, const Footprint& footprint, int level, float weight,
+                    const float* grad_out, i64 index) {
   constexpr int MAX_LEVELS = 32;
-  const bool active = footprint.key >= 0 && grad_texels;
-  const Run run = find_run(active ? footprint.key * MAX_LEVELS + level : -1);
+  const Run run = find_run(footprint.key < 0 ? -1 : footprint.key * MAX_LEVELS + level);
   for (int group = 0; group < GROUPS; group++) {
     Group g = {}, shares[TAPS];
-    if (active) g = load_group(grad_out, index, group) * weight;
-    UNROLL for (int i = 0; i < TAPS; i++) shares[i] = g * footprint.weight[i];
-    run.sum(shares);
-    UNROLL for (int i = 0; i < TAPS; i++)
-      if (run.leads && footprint.texel[i] >= 0) add_to_group(grad_texels, footprint.texel[i], group, shares[i]);
+    i64 offsets[TAPS];
+    if (footprint.key >= 0) g = load_group(grad_out, index, group) * weight;
+    UNROLL for (int i = 0; i < TAPS; i++) {
+      shares[i] = g * footprint.weight[i];
+      offsets[i] = footprint.texel[i] < 0 ? -1 : group_offset(first_texel + footprint.texel[i], group);
+    }
+    run.add(grad_texels, offsets, shares);
   }
 }
 
@@ -117,10 +119,10 @@ DEVICE void store_cube_gradients(Coordinate at, CoordinateGradient grad, Jacobia
   if (grad_uv) store_direction(grad_uv + index * 3, 1, at.valid, at.face, grad_direction);
 }
 
-// Each of the five gradients that it writes may be null.
+// `grad_texels` is the gradient of `tex` followed by that of `mips`. Each of the four gradients may be null.
 KERNEL texture_backward(const float* __restrict__ tex, const float* __restrict__ mips, const float* __restrict__ uv,
                         const float* __restrict__ uv_da, const float* __restrict__ bias, const float* __restrict__ grad_out,
-                        float* grad_tex, float* grad_mips, float* __restrict__ grad_uv, float* __restrict__ grad_uv_da,
+                        float* __restrict__ grad_texels, float* __restrict__ grad_uv, float* __restrict__ grad_uv_da,
                         float* __restrict__ grad_bias, int width, int height, i64 layers, int last_level,
                         i64 pixels_per_texture, i64 pixels) {
   const i64 index = thread_index();
@@ -139,7 +141,7 @@ KERNEL texture_backward(const float* __restrict__ tex, const float* __restrict__
     const float weight = coarser ? choice.blend : 1.f - choice.blend;
     const Footprint footprint(at, used, level, first_layer);
     if (grad_uv || grad_uv_da || grad_bias) grad.add(number ? mips : tex, footprint, weight, coarser ? 1.f : -1.f, grad_out, index);
-    if (grad_tex || grad_mips) scatter(number ? grad_mips : grad_tex, footprint, number, weight, grad_out, index);
+    if (grad_texels) scatter(grad_texels, number ? pyramid.base_texels() : 0, footprint, number, weight, grad_out, index);
     level = pyramid.after(level, number);
   }
   if (index >= pixels) return;

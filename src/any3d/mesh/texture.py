@@ -51,6 +51,8 @@ def texture(
     Returns:
         [batch, height, width, channels]. Gradients reach every tensor that the filter is continuous in.
     """
+    if isinstance(uv_da, Tensor) and uv_da.shape[-1:] == (0,) and (filter_mode != "auto" or mip_level_bias is not None):
+        uv_da = None  # what `interpolate` returns without `diff_attrs`
     chooses_level = uv_da is not None or mip_level_bias is not None
     if filter_mode == "auto":
         filter_mode = "linear-mipmap-linear" if chooses_level else "linear"
@@ -136,7 +138,7 @@ def _forward(
 ) -> Tensor:
     device, sizes, (batch, height, width, _) = tex.device, call.sizes(uv), uv.shape
     out = empty(batch, height, width, call.pyramid.channels, device=device)
-    call.kernel("texture_forward", device)(sizes[-1], tex, mips, uv, uv_da, bias, out, *sizes)
+    call.kernel("texture_forward", device).launch(sizes[-1], tex, mips, uv, uv_da, bias, out, *sizes)
     return out
 
 
@@ -155,19 +157,19 @@ class _Texture(torch.autograd.Function):
         inputs = tex, mips, uv, uv_da, bias = ctx.saved_tensors
         call, device = ctx.call, tex.device
         wants_tex, wants_mips, *wants_coordinates, _ = ctx.needs_input_grad
-        folds = wants_tex and not call.own_levels and call.pyramid.last_level > 0
+        pyramid = call.pyramid
 
-        grad_tex = torch.zeros_like(tex) if wants_tex else None
-        grad_mips = None
-        if folds or wants_mips:
-            grad_mips = mips.new_zeros(mip_floats(call.pyramid) if folds else mips.shape)
+        grad_texels = grad_tex = grad_mips = None
+        if wants_tex or wants_mips:
+            grad_texels = tex.new_zeros(tex.numel() + (mips.numel() if wants_mips else mip_floats(pyramid)))
+            grad_tex = grad_texels.as_strided(tex.shape, tex.stride()) if wants_tex else None
+            grad_mips = grad_texels[tex.numel() :] if wants_mips else None
         grad_coordinates = [
             empty(*value.shape, device=device) if wanted else None
             for value, wanted in zip((uv, uv_da, bias), wants_coordinates, strict=True)
         ]
         sizes = call.sizes(uv)
-        kernel = call.kernel("texture_backward", device)
-        kernel(sizes[-1], *inputs, grad_out, grad_tex, grad_mips, *grad_coordinates, *sizes)
-        if folds and grad_tex is not None and grad_mips is not None:
-            mip_backward(grad_tex, grad_mips, call.pyramid)
-        return grad_tex, grad_mips if wants_mips else None, *grad_coordinates, None
+        call.kernel("texture_backward", device).launch(sizes[-1], *inputs, grad_out, grad_texels, *grad_coordinates, *sizes)
+        if grad_texels is not None and pyramid.last_level and not call.own_levels:
+            mip_backward(grad_texels, pyramid)
+        return grad_tex, grad_mips, *grad_coordinates, None

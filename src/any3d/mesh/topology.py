@@ -27,5 +27,5 @@ def build_topology(tri: Tensor) -> Topology:
     count = tri.shape[0]
     buckets = 3 * count + 1
     table = torch.zeros(buckets + 3 * count, dtype=torch.int32, device=tri.device)
-    _PROGRAM.kernel("topology_build", tri.device)(3 * count, tri, table, count, buckets)
+    _PROGRAM.kernel("topology_build", tri.device).launch(3 * count, tri, table, count, buckets)
     return Topology(count, buckets, table)

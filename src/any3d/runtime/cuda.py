@@ -12,6 +12,7 @@ from any3d.runtime.rtc import CudaTarget
 
 # Values of CUdevice_attribute.
 _MULTIPROCESSOR_COUNT, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 16, 75, 76
+_ContextSlot = ctypes.c_void_p * 1
 
 
 class CudaBackend(GpuBackend):
@@ -32,9 +33,9 @@ class CudaBackend(GpuBackend):
         return value.value
 
     def is_current(self) -> bool:
-        context = ctypes.c_void_p()
-        self.library.cuCtxGetCurrent(ctypes.byref(context))
-        return context.value == self._context.value
+        context = _ContextSlot()
+        self.library.cuCtxGetCurrent(context)
+        return context[0] == self._context.value
 
     @contextlib.contextmanager
     def made_current(self) -> Iterator[None]:

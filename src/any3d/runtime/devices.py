@@ -11,22 +11,24 @@ from any3d.runtime.cpu import CpuBackend
 from any3d.runtime.cuda import CudaBackend
 from any3d.runtime.hip import HipBackend
 
-_backends: dict[torch.device, Backend] = {}
+
+class _Backends(dict[torch.device, Backend]):
+    def __missing__(self, device: torch.device) -> Backend:
+        return self.setdefault(device, _create(device))
 
 
-def backend_for(device: torch.device) -> Backend:
-    """`device` is a tensor's device, so a GPU comes with its index."""
-    return _backends.get(device) or _backends.setdefault(device, _create(device))
+backends = _Backends()
+"""Each is made on first use. A key is a tensor's device, so a GPU comes with its index."""
 
 
 @contextlib.contextmanager
 def serving(device: torch.device, backend: Backend) -> Iterator[None]:
     """Send the kernels for tensors on `device` to another backend, such as an emulator."""
-    previous, _backends[device] = backend_for(device), backend
+    previous, backends[device] = backends[device], backend
     try:
         yield
     finally:
-        _backends[device] = previous
+        backends[device] = previous
 
 
 def _create(device: torch.device) -> Backend:

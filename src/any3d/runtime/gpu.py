@@ -55,7 +55,8 @@ class GpuBackend(Backend):
         launch_kernel, current_stream, is_current = self._launch_kernel, self._current_stream, self.is_current
 
         def launch(width: int, height: int, arguments: Any) -> None:
-            stream = ctypes.c_void_p(current_stream(self.index))
+            handle = current_stream(self.index)
+            stream = ctypes.c_void_p(handle) if handle else None
             if is_current():
                 status = launch_kernel(function, width, height, 1, block, 1, 1, 0, stream, arguments, None)
             else:

@@ -3,15 +3,15 @@
 import torch
 from torch import Tensor
 
-from any3d.runtime.devices import backend_for
+from any3d.runtime.devices import backends
 
 _WIDEST_ACCESS = 16
 
 
 def empty(*shape: int, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
     """Uninitialised memory. The checking mode sets every bit, which reads as NaN or -1."""
-    tensor = torch.empty(shape, dtype=dtype, device=device)
-    if backend_for(device).poisons:
+    tensor = torch.empty(size=shape, dtype=dtype, device=device)
+    if backends[device].poisons:
         tensor.view(-1).view(torch.uint8).fill_(0xFF)
     return tensor
 

@@ -33,13 +33,16 @@ def rasterize(pos: Tensor, tri: Tensor, ids: Tensor, grad_db: bool = True) -> tu
     _, _, z, w = (edges[..., None] * vertices).sum(1).detach().unbind(-1)
     pixel_size = pos.new_tensor([2 / width, 2 / height])
 
-    def outputs(uv: Tensor) -> Tensor:
+    def outputs(uv: Tensor, total: Tensor) -> Tensor:
         slopes = functions[..., :2] * pixel_size / total[..., None]
         return torch.cat([uv, (slopes[:, :2] - uv[..., None] * slopes.sum(1, keepdim=True)).flatten(1)], 1)
 
-    exact = edges[:, :2] / total
-    clamped = exact.clamp(0, 1) / exact.clamp(0, 1).sum(1, keepdim=True).clamp_min(1)
-    values = outputs(exact) + (outputs(clamped) - outputs(exact)).detach()  # gradients ignore the clamps
+    uv = (edges[:, :2] / total).clamp(0, 1)
+    values = outputs(uv / uv.sum(1, keepdim=True).clamp_min(1), total).detach()
+    # Gradients ignore the clamps, and keep the divisor away from zero.
+    bounded = total + 1e-6 * total.sign()
+    smooth = outputs(edges[:, :2] / bounded, bounded)
+    values = values + (smooth - smooth.detach())
     rast = torch.cat([values[:, :2], (z / w).clamp(-1, 1)[:, None], ids[image, y, x, None].to(pos.dtype)], 1)
     rast_db = values[:, 2:] if grad_db else values[:, 2:].detach()
     blank = pos.new_zeros(batch, height, width, 4)

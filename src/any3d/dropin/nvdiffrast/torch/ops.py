@@ -31,8 +31,6 @@ class RasterizeGLContext(RasterizeCudaContext):
     def __init__(
         self, output_db: bool = True, mode: str = "automatic", device: torch.device | str | int | None = None
     ) -> None:
-        if mode not in ("automatic", "manual"):
-            raise ValueError(f"RasterizeGLContext: mode must be 'automatic' or 'manual', got {mode!r}")
         super().__init__(device)
 
     def set_context(self) -> None:
