@@ -10,23 +10,19 @@ from any3d.runtime import aligned
 
 INT32_MAX = 2**31 - 1
 
+_FLOATS = torch.float32, torch.float16, torch.bfloat16
+_INDICES = torch.int32, torch.int64
+
 
 def floats(op: str, name: str, value: Any, device: torch.device | None = None) -> Tensor:
     """`value` as a float32 tensor that a kernel can read. Gradients flow back through any conversion."""
-    _check_tensor(op, name, value, device)
-    if value.dtype is not torch.float32:
-        if value.dtype not in (torch.float16, torch.bfloat16):
-            raise TypeError(f"{op}: {name} must be float32, float16 or bfloat16, got {value.dtype}")
-        value = value.float()
-    return aligned(value)
+    dtype = _check_tensor(op, name, value, device, _FLOATS)
+    return aligned(value if dtype is torch.float32 else value.float())
 
 
 def indices(op: str, name: str, value: Any, device: torch.device | None = None) -> Tensor:
     """`value` as an int32 tensor that a kernel can read."""
-    _check_tensor(op, name, value, device)
-    if value.dtype is not torch.int32:
-        if value.dtype is not torch.int64:
-            raise TypeError(f"{op}: {name} must be int32 or int64, got {value.dtype}")
+    if _check_tensor(op, name, value, device, _INDICES) is torch.int64:
         value = value.clamp(-INT32_MAX - 1, INT32_MAX).int()  # a bare cast would wrap a bad index into a good one
     return aligned(value)
 
@@ -47,10 +43,16 @@ def check_limit(op: str, what: str, value: int, limit: int) -> None:
         raise ValueError(f"{op}: {what} must be at most {limit}, got {value}")
 
 
-def _check_tensor(op: str, name: str, value: Any, device: torch.device | None) -> None:
+def _check_tensor(
+    op: str, name: str, value: Any, device: torch.device | None, dtypes: tuple[torch.dtype, ...]
+) -> torch.dtype:
     if not isinstance(value, Tensor):
         raise TypeError(f"{op}: {name} must be a tensor, got {type(value).__name__}")
     if device is not None and value.device != device:
         raise ValueError(f"{op}: {name} must be on {device} like the arguments before it, got {value.device}")
     if value.layout is not torch.strided:
         raise ValueError(f"{op}: {name} must be a dense tensor, got a {value.layout} one")
+    if (dtype := value.dtype) not in dtypes:
+        *others, last = (str(accepted).removeprefix("torch.") for accepted in dtypes)
+        raise TypeError(f"{op}: {name} must be {', '.join(others)} or {last}, got {dtype}")
+    return dtype

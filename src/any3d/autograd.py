@@ -1,7 +1,5 @@
 """What the operations' autograd functions share."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -11,18 +9,33 @@ from torch.autograd.function import once_differentiable
 from any3d.runtime import aligned
 
 
-def needs_grad(*tensors: Tensor | None) -> bool:
-    """If not, an op skips `Function.apply`, which costs as much as a launch."""
-    return torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors)
+class KernelFunction(torch.autograd.Function):
+    """An op with three static methods: `compute`, and autograd's `forward`, which also saves what `gradients` needs."""
 
+    @staticmethod
+    def compute(*arguments: Any) -> Any:
+        raise NotImplementedError
 
-def kernel_backward(backward: Callable[..., Any]) -> Callable[..., Any]:
-    """Hand `backward` gradients that a kernel can read, and make a second derivative an error instead of a zero."""
-    guarded = once_differentiable(backward)
+    @staticmethod
+    def gradients(ctx: Any, *grads: Any) -> tuple[Tensor | None, ...]:
+        """Like `backward`, but each of `grads` is ready for a kernel to read, and a second derivative is an error."""
+        raise NotImplementedError
 
-    @functools.wraps(backward)
-    def wrapper(ctx: Any, *grads: Tensor | None) -> Any:
-        chosen = guarded if torch.is_grad_enabled() else backward
-        return chosen(ctx, *[None if grad is None else aligned(grad) for grad in grads])
+    def __init_subclass__(cls) -> None:
+        gradients, guarded = cls.gradients, once_differentiable(cls.gradients)
 
-    return wrapper
+        def backward(ctx: Any, *grads: Tensor | None) -> Any:
+            ready = [None if grad is None else aligned(grad) for grad in grads]
+            return (guarded if torch.is_grad_enabled() else gradients)(ctx, *ready)
+
+        cls.backward = staticmethod(backward)  # type: ignore[method-assign]
+
+    @classmethod
+    def call(cls, *arguments: Any) -> Any:
+        """Skips autograd, which costs as much as a launch, unless some tensor needs a gradient."""
+        if torch.is_grad_enabled():
+            for argument in arguments:
+                if isinstance(argument, Tensor) and argument.requires_grad:
+                    # The `apply` under Function's own, which adds only the support of functorch that we lack anyway.
+                    return super(torch.autograd.Function, cls).apply(*arguments)  # type: ignore[misc]
+        return cls.compute(*arguments)

@@ -38,7 +38,7 @@ def test_runs_of_one_triangle_sum_right_wherever_they_end_in_a_wave(count, devic
 
 def test_takes_a_flipped_rast_and_other_indices(device):
     pos, tri = scenes.torus(device)
-    rast, rast_db = mesh.rasterize(pos, tri, (20, 20))
+    rast, _ = mesh.rasterize(pos, tri, (20, 20))
     per_face = torch.arange(len(tri), device=device)[:, None].expand(-1, 3)
     out, _ = mesh.interpolate(torch.arange(1.0, len(tri) + 1, device=device)[:, None], rast.flip(1), per_face)
     torch.testing.assert_close(out, rast.flip(1)[..., 3:])

@@ -4,6 +4,7 @@
 // slow work, and leaves a weight for each pair in shared memory. Each pixel then gathers from its four pairs in a fixed
 // order, with no atomics, so the image repeats bit for bit. A pair on a tile's border is worked out by both blocks.
 #pragma any3d generic
+#pragma any3d block 128
 #pragma any3d variant CHANNELS=3
 #pragma any3d variant CHANNELS=1
 #pragma any3d variant CHANNELS=4
@@ -11,7 +12,7 @@
 #include "silhouette.h"
 #include "channels.h"
 
-constexpr int TILE_WIDTH = 32, TILE_HEIGHT = 16;  // antialias.py knows these
+constexpr int TILE_WIDTH = 32, TILE_HEIGHT = 8;  // antialias.py knows these
 // A pair is named by its lower or left pixel, which may lie just outside the tile: pair = 2 * cell + vertical.
 constexpr int ROW = TILE_WIDTH + 1, CELLS = ROW * (TILE_HEIGHT + 1);
 

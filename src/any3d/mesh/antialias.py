@@ -2,20 +2,21 @@
 
 import numbers
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from any3d.arguments import floats, shape_error
-from any3d.autograd import kernel_backward, needs_grad
+from any3d.autograd import KernelFunction
 from any3d.mesh.inputs import positions, raster, triangles, vertices_per_image
-from any3d.mesh.topology import Topology, build_topology
-from any3d.runtime import Program, empty
+from any3d.mesh.topology import Topology, index_edges
+from any3d.runtime import Program, empty, zeros
 
 _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
 _OP = "antialias"
-_TILE_WIDTH, _TILE_HEIGHT = 32, 16
+_TILE_WIDTH, _TILE_HEIGHT = 32, 8
+_NUMBERS = float, numbers.Real, Tensor
 
 
 def antialias(
@@ -48,16 +49,25 @@ def antialias(
     (batch, height, width, _), shape = rast.shape, color.shape
     if len(shape) != 4 or shape != (batch, height, width, shape[3]) or shape[3] == 0:
         raise shape_error(_OP, "color", f"[{batch}, {height}, {width}, channels] to go with rast", color)
-    if not isinstance(pos_gradient_boost, float | numbers.Real | Tensor):
+    if not isinstance(pos_gradient_boost, _NUMBERS):
         raise TypeError(f"{_OP}: pos_gradient_boost must be a number, got {pos_gradient_boost!r}")
     per_image = vertices_per_image(_OP, "pos", pos, batch)
-    topology = build_topology(tri) if topology is None else _check_topology(topology, tri)
+    topology = index_edges(tri) if topology is None else _check_topology(topology, tri)
 
-    sizes = tri.shape[0], pos.shape[-2], per_image, width, height, batch
-    if needs_grad(color, pos):
-        # The image is not continuous in `rast`. Detached, it does not make autograd visit the op that produced it.
-        return _Antialias.apply(color, rast.detach(), pos, tri, topology, sizes, float(pos_gradient_boost))
-    return _forward(color, rast, pos, tri, topology, sizes, None)
+    tiles = batch * -(-height // _TILE_HEIGHT) * -(-width // _TILE_WIDTH)
+    call = _Call(
+        topology, float(pos_gradient_boost), tiles, (tri.shape[0], pos.shape[-2], per_image, width, height, batch)
+    )
+    # The image is not continuous in `rast`. Detached, it does not make autograd visit the op that produced it.
+    return _Antialias.call(color, rast.detach() if rast.requires_grad else rast, pos, tri, call)
+
+
+class _Call(NamedTuple):
+    topology: Topology
+    boost: float
+    tiles: int
+    sizes: tuple[int, ...]
+    """The trailing arguments of both kernels."""
 
 
 def _check_topology(topology: Any, tri: Tensor) -> Topology:
@@ -71,50 +81,31 @@ def _check_topology(topology: Any, tri: Tensor) -> Topology:
     return topology
 
 
-def _count_tiles(shape: torch.Size) -> int:
-    return shape[0] * -(-shape[1] // _TILE_HEIGHT) * -(-shape[2] // _TILE_WIDTH)
-
-
-def _forward(
-    color: Tensor,
-    rast: Tensor,
-    pos: Tensor,
-    tri: Tensor,
-    topology: Topology,
-    sizes: tuple[int, ...],
-    blends: Tensor | None,
-) -> Tensor:
-    device, shape = color.device, color.shape
-    out = empty(*shape, device=device)
-    kernel = _PROGRAM.kernel("antialias_forward", device, CHANNELS=shape[3])
-    kernel.launch(_count_tiles(shape) * kernel.block, color, rast, pos, tri, topology.table, out, blends, topology.buckets, *sizes)
-    return out
-
-
-class _Antialias(torch.autograd.Function):
+class _Antialias(KernelFunction):
     @staticmethod
-    def forward(
-        ctx: Any,
-        color: Tensor,
-        rast: Tensor,
-        pos: Tensor,
-        tri: Tensor,
-        topology: Topology,
-        sizes: tuple[int, ...],
-        boost: float,
+    def compute(
+        color: Tensor, rast: Tensor, pos: Tensor, tri: Tensor, call: _Call, blends: Tensor | None = None
     ) -> Tensor:
-        blends = empty(*color.shape[:3], dtype=torch.uint8, device=color.device)
-        ctx.save_for_backward(color, rast, pos, tri, blends)
-        ctx.sizes, ctx.boost = sizes, boost
-        return _forward(color, rast, pos, tri, topology, sizes, blends)
+        device, shape, (_, buckets, table) = color.device, color.shape, call.topology
+        out = empty(*shape, device=device)
+        kernel = _PROGRAM.kernel("antialias_forward", device, CHANNELS=shape[3])
+        kernel.launch(call.tiles * kernel.block, color, rast, pos, tri, table, out, blends, buckets, *call.sizes)
+        return out
 
     @staticmethod
-    @kernel_backward
-    def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
+    def forward(ctx: Any, color: Tensor, rast: Tensor, pos: Tensor, tri: Tensor, call: _Call) -> Tensor:
+        blends = empty(rast.numel() // 4, dtype=torch.uint8, device=color.device)
+        ctx.save_for_backward(color, rast, pos, tri, blends)
+        ctx.call = call[1:]  # without the topology, which can then be freed
+        return _Antialias.compute(color, rast, pos, tri, call, blends)
+
+    @staticmethod
+    def gradients(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
         saved = color, _, pos, _, _ = ctx.saved_tensors
-        device, shape = color.device, color.shape
-        grad_color = empty(*shape, device=device) if ctx.needs_input_grad[0] else None
-        grad_pos = torch.zeros_like(pos) if ctx.needs_input_grad[2] else None
+        device, shape, (boost, tiles, sizes) = color.device, color.shape, ctx.call
+        wants_color, _, wants_pos, _, _ = ctx.needs_input_grad
+        grad_color = empty(*shape, device=device) if wants_color else None
+        grad_pos = zeros(*pos.shape, device=device) if wants_pos else None
         kernel = _PROGRAM.kernel("antialias_backward", device, CHANNELS=shape[3])
-        kernel.launch(_count_tiles(shape) * kernel.block, *saved, grad_out, grad_color, grad_pos, ctx.boost, *ctx.sizes)
-        return grad_color, None, grad_pos, None, None, None, None
+        kernel.launch(tiles * kernel.block, *saved, grad_out, grad_color, grad_pos, boost, *sizes)
+        return grad_color, None, grad_pos, None, None

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
 from any3d.arguments import INT32_MAX, check_limit, floats, integer, shape_error
-from any3d.autograd import kernel_backward, needs_grad
+from any3d.autograd import KernelFunction
 from any3d.mesh.inputs import raster, triangles, vertices_per_image
-from any3d.runtime import Program, empty
+from any3d.runtime import Program, empty, zeros
 
 _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
 _OP = "interpolate"
@@ -57,8 +56,7 @@ def interpolate(
 
     per_image = vertices_per_image(_OP, "attr", attr, batch)
     call = _Call(defines, (tri.shape[0], shape[-2], per_image, height * width, batch * height * width))
-    forward = _Interpolate.apply if needs_grad(attr, rast, rast_db) else _forward
-    return forward(attr, rast, tri, rast_db, call)
+    return _Interpolate.call(attr, rast, tri, rast_db, call)
 
 
 class _Call(NamedTuple):
@@ -83,16 +81,16 @@ def _read_diff_attrs(diff_attrs: Any, channels: int) -> dict[str, Any]:
     return {"CHANNELS": channels, "DIFFS": len(listed), "DIFF_ATTRS": ",".join(map(str, listed))}
 
 
-def _forward(attr: Tensor, rast: Tensor, tri: Tensor, rast_db: Tensor | None, call: _Call) -> tuple[Tensor, Tensor]:
-    device, (batch, height, width, _) = attr.device, rast.shape
-    out = empty(batch, height, width, call.defines["CHANNELS"], device=device)
-    out_da = empty(batch, height, width, 2 * call.defines["DIFFS"], device=device)
-    kernel = _PROGRAM.kernel("interpolate_forward", device, **call.defines)
-    kernel.launch(call.sizes[-1], attr, rast, tri, rast_db, out, out_da, *call.sizes)
-    return out, out_da
+class _Interpolate(KernelFunction):
+    @staticmethod
+    def compute(attr: Tensor, rast: Tensor, tri: Tensor, rast_db: Tensor | None, call: _Call) -> tuple[Tensor, Tensor]:
+        device, (batch, height, width, _) = attr.device, rast.shape
+        out = empty(batch, height, width, call.defines["CHANNELS"], device=device)
+        out_da = empty(batch, height, width, 2 * call.defines["DIFFS"], device=device)
+        kernel = _PROGRAM.kernel("interpolate_forward", device, **call.defines)
+        kernel.launch(call.sizes[-1], attr, rast, tri, rast_db, out, out_da, *call.sizes)
+        return out, out_da
 
-
-class _Interpolate(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, attr: Tensor, rast: Tensor, tri: Tensor, rast_db: Tensor | None, call: _Call
@@ -100,17 +98,18 @@ class _Interpolate(torch.autograd.Function):
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(attr, rast, tri, rast_db)
         ctx.call = call
-        return _forward(attr, rast, tri, rast_db, call)
+        return _Interpolate.compute(attr, rast, tri, rast_db, call)
 
     @staticmethod
-    @kernel_backward
-    def backward(ctx: Any, grad_out: Tensor | None, grad_out_da: Tensor | None) -> tuple[Tensor | None, ...]:
+    def gradients(ctx: Any, grad_out: Tensor | None, grad_out_da: Tensor | None) -> tuple[Tensor | None, ...]:
         attr, rast, tri, rast_db = ctx.saved_tensors
         device, (defines, sizes) = attr.device, ctx.call
         wants_attr, wants_rast, _, wants_db, _ = ctx.needs_input_grad
-        grad_attr = torch.zeros_like(attr) if wants_attr else None
+        grad_attr = zeros(*attr.shape, device=device) if wants_attr else None
         grad_rast = empty(*rast.shape, device=device) if wants_rast else None
         grad_rast_db = empty(*rast.shape, device=device) if wants_db else None
         kernel = _PROGRAM.kernel("interpolate_backward", device, **defines)
-        kernel.launch(sizes[-1], attr, rast, tri, rast_db, grad_out, grad_out_da, grad_attr, grad_rast, grad_rast_db, *sizes)
+        kernel.launch(
+            sizes[-1], attr, rast, tri, rast_db, grad_out, grad_out_da, grad_attr, grad_rast, grad_rast_db, *sizes
+        )
         return grad_attr, grad_rast, None, grad_rast_db, None

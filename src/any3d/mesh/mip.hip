@@ -12,8 +12,6 @@
 
 constexpr int TILE = 16;  // mip.py knows this
 
-constexpr int TAPS = 3;
-
 // The share in texel `coarse` of the next level that texel 2 * coarse + tap has, of `size` along this axis.
 DEVICE float share(int coarse, int tap, int size) {
   const int half = size / 2;
@@ -22,13 +20,20 @@ DEVICE float share(int coarse, int tap, int size) {
   return (float)(tap == 0 ? half - coarse : tap == 1 ? half : tap == 2 ? coarse + 1 : 0) / (float)size;
 }
 
-DEVICE Group mean_below(const float* texels, Level fine, i64 layer, int x, int y, int group) {
+// A tap without a share reads its neighbour again. With no branch between them, all the loads are in flight at once.
+template <int TAPS> DEVICE Group weigh_taps(const float* texels, Level fine, i64 layer, int x, int y, int group) {
+  const int last_x = fine.width == 1 ? 0 : 1 + fine.width % 2, last_y = fine.height == 1 ? 0 : 1 + fine.height % 2;
   Group sum = {};
   UNROLL for (int i = 0; i < TAPS * TAPS; i++) {
-    const float weight = share(x, i % TAPS, fine.width) * share(y, i / TAPS, fine.height);
-    if (weight > 0.f) sum = sum + load_group(texels, fine.texel(layer, 2 * x + i % TAPS, 2 * y + i / TAPS), group) * weight;
+    const i64 texel = fine.texel(layer, 2 * x + min(i % TAPS, last_x), 2 * y + min(i / TAPS, last_y));
+    sum = sum + load_group(texels, texel, group) * (share(x, i % TAPS, fine.width) * share(y, i / TAPS, fine.height));
   }
   return sum;
+}
+
+DEVICE Group mean_below(const float* texels, Level fine, i64 layer, int x, int y, int group) {
+  if ((fine.width | fine.height) & 1) return weigh_taps<3>(texels, fine, layer, x, y, group);
+  return weigh_taps<2>(texels, fine, layer, x, y, group);
 }
 
 // Builds the `steps` levels after level `source`. A block makes one tile of the first, and all that lies above it.

@@ -10,6 +10,7 @@
 #include "coverage.h"
 #include "clipping.h"
 
+constexpr int SMALL_PIXELS = 128;  // the most pixel centres that one thread tests
 constexpr int TILE_WIDTH = 8, TILE_HEIGHT = 8;  // rasterize.py knows these, and TILE_BITS
 // A queue entry is (item, tiles queued before it), and the tally is (entries, tiles). One atomic add on the tally
 // reserves both, which leaves the entries sorted by tile.
@@ -58,16 +59,13 @@ struct Layer {
   u64* cells;
   const u64* peeled;  // the layer in front of this one, or null
   Viewport viewport;
-  bool tests_first;  // whether to read a cell before the atomic, which pays where large triangles overlap
 
   DEVICE void draw(const Triangle& t, int x, int y, float depth) const {
     const u32 bits = __float_as_uint(depth + 0.f);  // adding 0 turns -0 into 0
     const u32 nearness = bits >> 31 ? bits : bits ^ 0x7fffffffu;
     const i64 cell = (t.image * viewport.height + y) * viewport.width + x;
     const u64 fragment = (u64)nearness << 32 | (u32)(t.index + 1);
-    if (peeled && nearness >= (u32)(peeled[cell] >> 32)) return;
-    // Cells only grow, so a stale value can at worst let a hidden fragment through to the atomic.
-    if (!tests_first || fragment > cells[cell]) atomic_max(cells + cell, fragment);
+    if (!peeled || nearness < (u32)(peeled[cell] >> 32)) atomic_max(cells + cell, fragment);
   }
 };
 
@@ -91,10 +89,10 @@ DEVICE Box reach(const Triangle& t, Viewport viewport) {
 }
 
 // Draws the triangle if it is small. Returns the number of its tiles that are left for rasterize_large.
-DEVICE u32 draw_or_defer(const Triangle& t, Layer layer, int small_pixels) {
+DEVICE u32 draw_or_defer(const Triangle& t, Layer layer) {
   const Box box = reach(t, layer.viewport);
   if (box.empty()) return 0;
-  if (t.crosses_frustum || (i64)box.width() * box.height() > small_pixels) return Tiles(box).count;
+  if (t.crosses_frustum || (i64)box.width() * box.height() > SMALL_PIXELS) return Tiles(box).count;
 
   Point a = layer.viewport.snap(t.a), b = layer.viewport.snap(t.b), c = layer.viewport.snap(t.c);
   if (!put_in_order(a, b, c)) return 0;
@@ -116,17 +114,15 @@ DEVICE void enqueue(u64 item, u32 tiles, u64* queue, u64* tally) {
   if (tiles) queue[place >> TILE_BITS] = item << TILE_BITS | (place & TILE_MASK);
 }
 
-// Handles `items` items from `first_item` on. `cells[tally]` is a spare cell behind the images. A thread
-// tests at most `small_pixels` pixel centres itself.
+// Handles `items` items from `first_item` on. `queue` and `tally` are places in `cells`, behind the images.
 KERNEL rasterize_small(const float4* __restrict__ pos, const int* __restrict__ tri, const int2* __restrict__ ranges,
-                       const u64* __restrict__ peeled, u64* cells, u64* __restrict__ queue, int triangles, int vertices,
-                       int items_per_image, int width, int height, i64 first_item, int items, i64 tally,
-                       int small_pixels) {
+                       const u64* __restrict__ peeled, u64* cells, int triangles, int vertices, int items_per_image,
+                       int width, int height, i64 queue, i64 tally, i64 first_item, int items) {
   const Scene scene = {pos, {tri, triangles, vertices}, ranges, items_per_image};
   const i64 item = thread_index();
   Triangle t;
   const bool visible = item < items && scene.find(first_item + item, t);
-  enqueue(item, visible ? draw_or_defer(t, {cells, peeled, {width, height}, false}, small_pixels) : 0, queue, cells + tally);
+  enqueue(item, visible ? draw_or_defer(t, {cells, peeled, {width, height}}) : 0, cells + queue, cells + tally);
 }
 
 // The last entry that starts at or before `tile`. Each step probes one place per lane.
@@ -183,12 +179,12 @@ DEVICE void prepare_polygon(const Triangle& t, Viewport viewport, ClipSpace& spa
 
 // Takes the arguments of the rasterize_small launch that filled the queue.
 KERNEL rasterize_large(const float4* __restrict__ pos, const int* __restrict__ tri, const int2* __restrict__ ranges,
-                       const u64* __restrict__ peeled, u64* cells, const u64* __restrict__ queue, int triangles,
-                       int vertices, int items_per_image, int width, int height, i64 first_item, int items, i64 tally) {
+                       const u64* __restrict__ peeled, u64* cells, int triangles, int vertices, int items_per_image,
+                       int width, int height, i64 queue, i64 tally, i64 first_item) {
   __shared__ ClipSpace spaces[WAVES_PER_BLOCK];
   ClipSpace& space = spaces[wave_in_block()];
   const Scene scene = {pos, {tri, triangles, vertices}, ranges, items_per_image};
-  const Layer layer = {cells, peeled, {width, height}, true};
+  const Layer layer = {cells, peeled, {width, height}};
 
   constexpr u64 FEWEST_TILES = 8;  // fewer would not repay finding and setting up a triangle
   const int entries = cells[tally] >> TILE_BITS;
@@ -197,10 +193,10 @@ KERNEL rasterize_large(const float4* __restrict__ pos, const int* __restrict__ t
   const u64 first = thread_index() / WAVE * share, end = min(first + share, all_tiles);
   if (first >= end) return;
 
-  for (int entry = find_entry(queue, entries, first); entry < entries; entry++) {
-    const u64 start = queue[entry] & TILE_MASK;
+  for (int entry = find_entry(cells + queue, entries, first); entry < entries; entry++) {
+    const u64 start = cells[queue + entry] & TILE_MASK;
     Triangle t;
-    if (start >= end || !scene.find(first_item + (queue[entry] >> TILE_BITS), t)) return;
+    if (start >= end || !scene.find(first_item + (cells[queue + entry] >> TILE_BITS), t)) return;
     const Tiles tiles(reach(t, layer.viewport));
     const u32 own_first = max(first, start) - start, own_end = min(end - start, (u64)tiles.count);
     prepare_polygon(t, layer.viewport, space);

@@ -8,14 +8,13 @@ import torch
 from torch import Tensor
 
 from any3d.arguments import check_limit, indices, integer, shape_error
-from any3d.autograd import kernel_backward, needs_grad
+from any3d.autograd import KernelFunction
 from any3d.mesh.inputs import MAX_EXTENT, positions, triangles
-from any3d.runtime import Program, empty, upload
+from any3d.runtime import Program, clear, empty, upload, zeros
 
 _FORWARD = Program(Path(__file__).with_name("rasterize.hip"))
 _BACKWARD = Program(Path(__file__).with_name("rasterize_backward.hip"))
 
-_SMALL = [32, 256]
 _TILE_SIDE = 8
 _MAX_TILES_PER_IMAGE = 2**31
 _MAX_QUEUED_TILES = 2**40 - 1
@@ -127,7 +126,7 @@ def _count_tiles(height: int, width: int) -> int:
 
 def _draw(pos: Tensor, scene: _Scene, peeled: Tensor | None, grad_db: bool) -> tuple[Tensor, Tensor, Tensor]:
     cells = _find_visible(pos, scene, peeled)
-    rast, rast_db = _Rasterize.apply(pos, scene, cells, grad_db) if needs_grad(pos) else _resolve(pos, scene, cells)
+    rast, rast_db = _Rasterize.call(pos, scene, cells, grad_db)
     return rast, rast_db, cells
 
 
@@ -140,39 +139,40 @@ def _find_visible(pos: Tensor, scene: _Scene, peeled: Tensor | None) -> Tensor:
     passes = range(0, items, per_pass)
     small, large = _FORWARD.kernel("rasterize_small", device), _FORWARD.kernel("rasterize_large", device)
 
-    cells = torch.zeros(pixels + len(passes), dtype=torch.int64, device=device)
-    queue = empty(min(items, per_pass), dtype=torch.int64, device=device)
-    common = pos, tri, ranges, peeled, cells, queue, tri.shape[0], pos.shape[-2], items_per_image, width, height
+    # Behind the pixels lie a tally for each pass, and then the queue.
+    queue = pixels + len(passes)
+    cells = empty(queue + min(items, per_pass), dtype=torch.int64, device=device)
+    clear(cells, 8 * queue, device)
+    common = pos, tri, ranges, peeled, cells, tri.shape[0], pos.shape[-2], items_per_image, width, height, queue
     for tally, first in enumerate(passes, pixels):
         count = min(per_pass, items - first)
-        # With few triangles the device waits for its slowest thread, and with many it is the queue that costs more.
-        small.launch(count, *common, first, count, tally, _SMALL[count >= small.resident_threads])
-        large.launch(min(2 * large.resident_threads, count * tiles * large.wave), *common, first, count, tally)
+        small.launch(count, *common, tally, first, count)
+        large.launch(min(2 * large.resident_threads, count * tiles * large.wave), *common, tally, first)
     return cells
 
 
-def _resolve(pos: Tensor, scene: _Scene, cells: Tensor) -> tuple[Tensor, Tensor]:
-    device, sizes = pos.device, scene.sizes(pos)
-    rast = empty(scene.batch, scene.height, scene.width, 4, device=device)
-    rast_db = empty(scene.batch, scene.height, scene.width, 4, device=device)
-    _FORWARD.kernel("rasterize_resolve", device).launch(sizes[-1], pos, scene.tri, cells, rast, rast_db, *sizes)
-    return rast, rast_db
+class _Rasterize(KernelFunction):
+    @staticmethod
+    def compute(pos: Tensor, scene: _Scene, cells: Tensor, grad_db: bool) -> tuple[Tensor, Tensor]:
+        device, sizes = pos.device, scene.sizes(pos)
+        rast = empty(scene.batch, scene.height, scene.width, 4, device=device)
+        rast_db = empty(scene.batch, scene.height, scene.width, 4, device=device)
+        _FORWARD.kernel("rasterize_resolve", device).launch(sizes[-1], pos, scene.tri, cells, rast, rast_db, *sizes)
+        return rast, rast_db
 
-
-class _Rasterize(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, pos: Tensor, scene: _Scene, cells: Tensor, grad_db: bool) -> tuple[Tensor, Tensor]:
-        rast, rast_db = _resolve(pos, scene, cells)
+        rast, rast_db = _Rasterize.compute(pos, scene, cells, grad_db)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(pos, scene.tri, rast)
         ctx.sizes, ctx.grad_db = scene.sizes(pos), grad_db
         return rast, rast_db
 
     @staticmethod
-    @kernel_backward
-    def backward(ctx: Any, grad_rast: Tensor | None, grad_rast_db: Tensor | None) -> tuple[Tensor | None, ...]:
+    def gradients(ctx: Any, grad_rast: Tensor | None, grad_rast_db: Tensor | None) -> tuple[Tensor | None, ...]:
         pos, tri, rast = ctx.saved_tensors
-        grad_pos = torch.zeros_like(pos)
+        device = pos.device
+        grad_pos = zeros(*pos.shape, device=device)
         grads = grad_rast, grad_rast_db if ctx.grad_db else None, grad_pos
-        _BACKWARD.kernel("rasterize_backward", pos.device).launch(ctx.sizes[-1], pos, tri, rast, *grads, *ctx.sizes)
+        _BACKWARD.kernel("rasterize_backward", device).launch(ctx.sizes[-1], pos, tri, rast, *grads, *ctx.sizes)
         return grad_pos, None, None, None

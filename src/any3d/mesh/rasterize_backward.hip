@@ -1,4 +1,5 @@
 #pragma any3d generic
+#pragma any3d block 128
 
 #include "mesh.h"
 #include "barycentric.h"

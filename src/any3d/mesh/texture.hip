@@ -1,6 +1,7 @@
 // Filtered texture lookups. `last_level` is the number of levels in `mips`. `pixels_per_texture` is the number of
 // pixels in a row that use the same texture of the batch.
 #pragma any3d generic
+#pragma any3d block 128
 #pragma any3d variant CHANNELS=3 FILTER=MIPMAP_LINEAR BOUNDARY=WRAP
 #pragma any3d variant CHANNELS=3 FILTER=MIPMAP_LINEAR BOUNDARY=CUBE
 #pragma any3d variant CHANNELS=4 FILTER=MIPMAP_LINEAR BOUNDARY=WRAP

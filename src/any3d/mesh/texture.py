@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from any3d.arguments import floats, shape_error
-from any3d.autograd import kernel_backward, needs_grad
+from any3d.autograd import KernelFunction
 from any3d.mesh.mip import Mip, Pyramid, mip_backward, mip_floats, mip_forward, pack_levels, read_texture
-from any3d.runtime import Kernel, Program, empty
+from any3d.runtime import Kernel, Program, empty, zeros
 
 _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
 _OP = "texture"
@@ -68,13 +68,12 @@ def texture(
         uv_da = _read_per_pixel("uv_da", uv_da, uv, 2 * uv.shape[3])
         mip_level_bias = _read_per_pixel("mip_level_bias", mip_level_bias, uv)
         mips, pyramid = _read_mip(mip, tex, pyramid)
-        own_levels = not isinstance(mip, Mip | None)
+        own_levels = mip is not None and not isinstance(mip, Mip)
     else:
         uv_da, mip_level_bias, pyramid = None, None, pyramid.limited(0)
 
     call = _Call(pyramid, filter_name, boundary_name, own_levels)
-    forward = _Texture.apply if needs_grad(tex, mips, uv, uv_da, mip_level_bias) else _forward
-    return forward(tex, mips, uv, uv_da, mip_level_bias, call)
+    return _Texture.call(tex, mips, uv, uv_da, mip_level_bias, call)
 
 
 class _Call(NamedTuple):
@@ -133,27 +132,26 @@ def _read_mip(mip: Any, tex: Tensor, pyramid: Pyramid) -> tuple[Tensor | None, P
     return pack_levels(_OP, mip, tex, pyramid), pyramid.limited(len(mip))
 
 
-def _forward(
-    tex: Tensor, mips: Tensor | None, uv: Tensor, uv_da: Tensor | None, bias: Tensor | None, call: _Call
-) -> Tensor:
-    device, sizes, (batch, height, width, _) = tex.device, call.sizes(uv), uv.shape
-    out = empty(batch, height, width, call.pyramid.channels, device=device)
-    call.kernel("texture_forward", device).launch(sizes[-1], tex, mips, uv, uv_da, bias, out, *sizes)
-    return out
+class _Texture(KernelFunction):
+    @staticmethod
+    def compute(
+        tex: Tensor, mips: Tensor | None, uv: Tensor, uv_da: Tensor | None, bias: Tensor | None, call: _Call
+    ) -> Tensor:
+        device, sizes, (batch, height, width, _) = tex.device, call.sizes(uv), uv.shape
+        out = empty(batch, height, width, call.pyramid.channels, device=device)
+        call.kernel("texture_forward", device).launch(sizes[-1], tex, mips, uv, uv_da, bias, out, *sizes)
+        return out
 
-
-class _Texture(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, tex: Tensor, mips: Tensor | None, uv: Tensor, uv_da: Tensor | None, bias: Tensor | None, call: _Call
     ) -> Tensor:
         ctx.save_for_backward(tex, mips, uv, uv_da, bias)
         ctx.call = call
-        return _forward(tex, mips, uv, uv_da, bias, call)
+        return _Texture.compute(tex, mips, uv, uv_da, bias, call)
 
     @staticmethod
-    @kernel_backward
-    def backward(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
+    def gradients(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
         inputs = tex, mips, uv, uv_da, bias = ctx.saved_tensors
         call, device = ctx.call, tex.device
         wants_tex, wants_mips, *wants_coordinates, _ = ctx.needs_input_grad
@@ -161,7 +159,7 @@ class _Texture(torch.autograd.Function):
 
         grad_texels = grad_tex = grad_mips = None
         if wants_tex or wants_mips:
-            grad_texels = tex.new_zeros(tex.numel() + (mips.numel() if wants_mips else mip_floats(pyramid)))
+            grad_texels = zeros(tex.numel() + (mips.numel() if wants_mips else mip_floats(pyramid)), device=device)
             grad_tex = grad_texels.as_strided(tex.shape, tex.stride()) if wants_tex else None
             grad_mips = grad_texels[tex.numel() :] if wants_mips else None
         grad_coordinates = [
@@ -169,7 +167,9 @@ class _Texture(torch.autograd.Function):
             for value, wanted in zip((uv, uv_da, bias), wants_coordinates, strict=True)
         ]
         sizes = call.sizes(uv)
-        call.kernel("texture_backward", device).launch(sizes[-1], *inputs, grad_out, grad_texels, *grad_coordinates, *sizes)
+        call.kernel("texture_backward", device).launch(
+            sizes[-1], *inputs, grad_out, grad_texels, *grad_coordinates, *sizes
+        )
         if grad_texels is not None and pyramid.last_level and not call.own_levels:
             mip_backward(grad_texels, pyramid)
         return grad_tex, grad_mips, *grad_coordinates, None

@@ -4,7 +4,7 @@
 #include "topology.h"
 
 // One thread per half-edge. The order within a chain varies from run to run, and no reader depends on it.
-KERNEL topology_build(const int* __restrict__ tri, u32* table, int triangles, u32 buckets) {
+KERNEL build_topology(const int* __restrict__ tri, u32* table, int triangles, u32 buckets) {
   constexpr int ANY_VERTEX = 0x7fffffff;
   const i64 index = thread_index();
   Corners corners;

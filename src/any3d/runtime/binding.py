@@ -65,7 +65,9 @@ def bind(
     code = _FUNCTION.format(
         names=", ".join(f"a{i}" for i in range(len(parameters))),
         tensors="".join(
-            _TENSOR.format(i=i, elsewhere=elsewhere, alignment=p.alignment) for i, p in enumerate(parameters) if p.dtypes
+            _TENSOR.format(i=i, elsewhere=elsewhere, alignment=p.alignment)
+            for i, p in enumerate(parameters)
+            if p.dtypes
         ),
         row_threads=max_width * block,
         block=block,
@@ -73,7 +75,7 @@ def bind(
     scope: dict[str, Any] = {
         "signature": signature,
         "device": device,
-        "dtypes": [parameter.dtypes for parameter in parameters],
+        "dtypes": [frozenset(parameter.dtypes) for parameter in parameters],
         "buffer": _ArgumentBuffer(signature.offsets),
         "pack_into": struct.Struct(signature.format).pack_into,
         "PackingError": struct.error,

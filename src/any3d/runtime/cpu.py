@@ -14,9 +14,9 @@ from typing import Any
 
 import torch
 
+from any3d.errors import LaunchError, ToolchainError
 from any3d.runtime.backend import Backend, Launcher
 from any3d.runtime.cxx import CpuTarget, load_shared
-from any3d.errors import LaunchError, ToolchainError
 from any3d.runtime.source import Source, expand_includes
 
 _CHUNKS_PER_THREAD = 16

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import torch
 
-from any3d.runtime.cache import cache_dir
 from any3d.errors import CompileError, ToolchainError
+from any3d.runtime.cache import cache_dir
 from any3d.runtime.source import Source
 from any3d.runtime.target import Target
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
 
-from any3d.runtime.backend import Backend, Launcher
 from any3d.errors import LaunchError
+from any3d.runtime.backend import Backend, Launcher
 from any3d.runtime.source import Source
 from any3d.runtime.target import Target
 

@@ -1,10 +1,14 @@
 """Tensors for kernels to read and write. All memory comes from PyTorch's allocator."""
 
+from pathlib import Path
+
 import torch
 from torch import Tensor
 
 from any3d.runtime.devices import backends
+from any3d.runtime.program import Program
 
+_PROGRAM = Program(Path(__file__).with_name("clear.hip"))
 _WIDEST_ACCESS = 16
 
 
@@ -14,6 +18,18 @@ def empty(*shape: int, device: torch.device, dtype: torch.dtype = torch.float32)
     if backends[device].poisons:
         tensor.view(-1).view(torch.uint8).fill_(0xFF)
     return tensor
+
+
+def zeros(*shape: int, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
+    """For dtypes of 4 or 8 bytes. Our launch costs the host less than the one behind `torch.zeros`."""
+    tensor = empty(*shape, device=device, dtype=dtype)
+    clear(tensor, tensor.nbytes, device)
+    return tensor
+
+
+def clear(tensor: Tensor, size: int, device: torch.device) -> None:
+    """Set the first `size` bytes of a fresh tensor to zero. `size` is a multiple of 4."""
+    _PROGRAM.kernel("clear", device).launch((size + 15) // 16, tensor, size // 4)
 
 
 def aligned(tensor: Tensor) -> Tensor:

@@ -53,5 +53,7 @@ class Program:
         block = target.block_size(source)
         for name, launcher in backend.load(source, target.build(source, defines)).items():
             launch = bind(source.signatures[name], launcher, device, block, backend.max_grid(block))
-            self._kernels[(name, backend, *defines.items())] = Kernel(launch, block, target.wave, backend.resident_threads)
+            self._kernels[(name, backend, *defines.items())] = Kernel(
+                launch, block, target.wave, backend.resident_threads
+            )
         return self._kernels[(wanted, backend, *defines.items())]

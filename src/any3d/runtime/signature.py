@@ -34,6 +34,7 @@ _ALIASES = {
     "unsigned long long": "u64",
 }
 _VECTORS = {"float2": ("float", 2), "float4": ("float", 4), "int2": ("int", 2), "int4": ("int", 4)}
+_ANY_DTYPE = tuple(dict.fromkeys(value for value in vars(torch).values() if isinstance(value, torch.dtype)))
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _KERNEL = re.compile(r"\bKERNEL\s+(\w+)\s*\(([^)]*)\)")
@@ -116,11 +117,13 @@ def _parse(declaration: str, where: str) -> Parameter:
     *words, name = (word for word in re.findall(r"\w+|\S", declaration) if word not in _QUALIFIERS)
     pointer = words[-1:] == ["*"]
     written = " ".join(words[:-1] if pointer else words)
+    if pointer and written == "void":
+        return Parameter(name, "void*", "P", _ANY_DTYPE, 16)
     element, lanes = _VECTORS.get(written, (_ALIASES.get(written, written), 1))
     if element not in _TYPES or (lanes > 1 and not pointer):
         raise CompileError(
             f"{where}: cannot bind '{declaration.strip()}'; a parameter is one of {', '.join(_TYPES)}, "
-            f"or a pointer to one of them or to {', '.join(_VECTORS)}"
+            f"or a pointer to one of them or to void, {', '.join(_VECTORS)}"
         )
     code, dtypes = _TYPES[element]
     if pointer:

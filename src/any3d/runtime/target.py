@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from any3d.runtime.cache import cached
 from any3d.errors import CompileError
+from any3d.runtime.cache import cached
 from any3d.runtime.source import Defines, Source, translation_unit
 
 
