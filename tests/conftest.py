@@ -4,6 +4,7 @@ import os
 import pytest
 import torch
 
+from amd.emulator import EMULATED_TARGETS, emulated_backend
 from any3d.dropin import install_finder
 from any3d.runtime.cpu import CpuBackend
 from any3d.runtime.devices import serving
@@ -14,6 +15,8 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 GPU = pytest.param("gpu", marks=[needs_gpu, pytest.mark.gpu])
+needs_emulator = pytest.mark.skipif("ANY3D_EMULATOR" not in os.environ, reason="opt-in: see docs/hardware.md")
+EMULATED = [pytest.param(arch, marks=[needs_emulator, pytest.mark.emulated]) for arch in EMULATED_TARGETS]
 
 
 @functools.cache
@@ -26,20 +29,31 @@ def seeded():
     torch.manual_seed(0)
 
 
+def serve(name):
+    if name in ("cpu", "gpu"):
+        yield torch.device("cuda:0" if name == "gpu" else "cpu")
+    else:
+        backend = checking_backend(int(name[4:])) if name.startswith("wave") else emulated_backend(name)
+        with serving(torch.device("cpu"), backend):
+            yield torch.device("cpu")
+
+
 @pytest.fixture(params=["cpu", "wave32", "wave64", GPU])
 def device(request):
     """Runs a test on the CPU, in the checking mode at both widths, and on the GPU."""
-    if request.param.startswith("wave"):
-        with serving(torch.device("cpu"), checking_backend(int(request.param[4:]))):
-            yield torch.device("cpu")
-    else:
-        yield torch.device("cuda:0" if request.param == "gpu" else "cpu")
+    yield from serve(request.param)
+
+
+@pytest.fixture(params=["cpu", "wave32", "wave64", GPU, *EMULATED])
+def every_device(request):
+    """`device`, and AMD machine code on the instruction emulator where that is set up."""
+    yield from serve(request.param)
 
 
 @pytest.fixture(params=["cpu", GPU])
 def fast_device(request):
     """For sizes that would take the checking mode minutes."""
-    return torch.device("cuda:0" if request.param == "gpu" else "cpu")
+    yield from serve(request.param)
 
 
 @pytest.fixture(params=[GPU])

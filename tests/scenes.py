@@ -2,6 +2,7 @@
 
 import torch
 
+from any3d.checking import twin_errors
 from any3d.mesh import shapes
 
 HOSTILE = [float("nan"), float("inf"), -float("inf"), 3e38, -3e38, 1e-42, 0.0, -1.0, 2.0**31, 1e10]
@@ -37,21 +38,7 @@ def hostile(*shape, device):
     return torch.where(torch.rand(shape) < 1 / 3, values, torch.randn(shape)).to(device)
 
 
-def relative_error(got, want):
-    return ((got.cpu().double() - want.cpu()).norm() / want.cpu().norm().clamp_min(1e-30)).item()
-
-
 def assert_matches_twin(op, twin, inputs, tolerance=1e-5, grad_tolerance=1e-4):
-    """Compare outputs, and the gradients of every input under random cotangents."""
-    ours = [value.detach().requires_grad_() for value in inputs]
-    theirs = [value.detach().cpu().double().requires_grad_() for value in inputs]
-    got, want = (out if isinstance(out, tuple) else (out,) for out in (op(*ours), twin(*theirs)))
-    for i, (a, b) in enumerate(zip(got, want, strict=True)):
-        assert a.shape == b.shape and a.dtype == torch.float32
-        assert relative_error(a, b) <= tolerance, f"output {i}"
-    cotangents = [torch.randn(out.shape) for out in want]
-    for outputs in (got, want):
-        sum((out * c.to(out)).sum() for out, c in zip(outputs, cotangents, strict=True)).backward()
-    for i, pair in enumerate(zip(ours, theirs, strict=True)):
-        a, b = (torch.zeros_like(value) if value.grad is None else value.grad for value in pair)
-        assert relative_error(a, b) <= grad_tolerance, f"gradient {i}"
+    outputs, gradients = twin_errors(op, twin, inputs)
+    assert max(outputs) <= tolerance, outputs
+    assert max(gradients) <= grad_tolerance, gradients

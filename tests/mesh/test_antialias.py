@@ -3,6 +3,7 @@ import torch
 
 import scenes
 from any3d import mesh
+from any3d.checking import relative_error
 from any3d.mesh import twins
 
 
@@ -85,7 +86,7 @@ def test_blends_from_four_sides_add_up_past_the_colours_as_in_nvdiffrast(device)
 
 def test_the_order_of_triangles_on_an_edge_does_not_matter(device):
     pos, tri = non_manifold(device)
-    assert scenes.relative_error(coverage(pos, tri.flip(0)), coverage(pos, tri)) < 1e-6
+    assert relative_error(coverage(pos, tri.flip(0)), coverage(pos, tri)) < 1e-6
 
 
 def test_a_neighbour_that_was_not_drawn_does_not_hide_an_edge(device):

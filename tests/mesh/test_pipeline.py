@@ -1,5 +1,6 @@
 """The four ops together: input formats, empty input, repeatability, streams and graphs."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -7,7 +8,12 @@ import torch
 
 import scenes
 from any3d import mesh
+from any3d.checking import relative_error
 from any3d.mesh import twins
+
+needs_caching_allocator = pytest.mark.skipif(
+    "PYTORCH_NO_CUDA_MEMORY_CACHING" in os.environ, reason="without PyTorch's cache, every allocation waits for the GPU"
+)
 
 
 def inputs(device):
@@ -30,7 +36,7 @@ def step(pos, tri, uv, tex, **options):
 
 def assert_same_step(got, want):
     assert torch.equal(got[0], want[0])
-    assert all(scenes.relative_error(a, b) < 1e-5 for a, b in zip(got[1:], want[1:], strict=True))
+    assert all(relative_error(a, b) < 1e-5 for a, b in zip(got[1:], want[1:], strict=True))
 
 
 @pytest.mark.parametrize("widths", [range(1, 25), range(25, 49), range(49, 73), (180, 182)], ids=str)
@@ -81,7 +87,7 @@ def test_half_inputs_are_computed_in_float32(dtype, device):
     want_image, *want_grads = step(pos.float(), tri, uv.float(), tex.float())
     assert torch.equal(image, want_image) and (ids[ids > 2048] % 2).any()
     for got, want in zip(grads, want_grads, strict=True):
-        assert got.dtype == dtype and scenes.relative_error(got, want) < 2 * torch.finfo(dtype).eps
+        assert got.dtype == dtype and relative_error(got, want) < 2 * torch.finfo(dtype).eps
 
 
 def test_forward_repeats_bit_for_bit(device):
@@ -124,6 +130,7 @@ def test_work_goes_on_the_current_stream(gpu):
     assert_same_step(got, want)
 
 
+@needs_caching_allocator
 def test_no_call_waits_for_the_gpu(gpu):
     pos, *rest = inputs(gpu)
 
@@ -139,6 +146,7 @@ def test_no_call_waits_for_the_gpu(gpu):
     assert not asleep.query()
 
 
+@needs_caching_allocator
 def test_a_training_step_can_be_captured_and_replayed_on_new_vertices(gpu):
     pos, *rest = inputs(gpu)
     step(pos, *rest)

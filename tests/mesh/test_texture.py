@@ -3,6 +3,7 @@ import torch
 
 import scenes
 from any3d import mesh
+from any3d.checking import relative_error
 from any3d.mesh import twins
 
 FILTERS = ["nearest", "linear", "linear-mipmap-nearest", "linear-mipmap-linear"]
@@ -46,7 +47,7 @@ def test_a_texture_of_one_texel_is_constant(boundary_mode, device):
 def test_large_pyramids_match_the_twin_and_keep_the_mean(size, fast_device):
     tex = torch.rand(2, *size, 3, device=fast_device)
     want = torch.cat([level.flatten() for level in twins.build_mip(tex.cpu().double())])
-    assert scenes.relative_error(mesh.build_mip(tex).texels, want) < 1e-6
+    assert relative_error(mesh.build_mip(tex).texels, want) < 1e-6
     top = mesh.texture(tex.requires_grad_(), tex.new_zeros(2, 1, 1, 2), mip_level_bias=tex.new_full((2, 1, 1), 99))
     torch.testing.assert_close(top, tex.mean((1, 2), keepdim=True))
     top.sum().backward()

@@ -4,6 +4,7 @@ import argparse
 import importlib
 import sys
 from collections.abc import Sequence
+from types import ModuleType
 
 from any3d import __version__
 from any3d.cli import run
@@ -12,6 +13,8 @@ from any3d.errors import CommandError, ToolchainError
 _COMMANDS = {
     "run": "run a Python program with the original import names served",
     "render": "render a model to a picture or a turntable GIF",
+    "doctor": "check that real computations come out right on this machine",
+    "compile": "compile every kernel ahead of time for a GPU that need not be present",
 }
 
 
@@ -25,7 +28,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         if name == "run":  # its arguments belong to Python, and must not pass through argparse
             return run.main(words[1:])
-        command = importlib.import_module(f"any3d.cli.{name}")  # only now, since most commands import PyTorch
+        command = _import_command(name)
         command.configure(parsers[name])
         return command.main(parser.parse_args(words))
     except (CommandError, ToolchainError) as error:
@@ -33,3 +36,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+
+
+def _import_command(name: str) -> ModuleType:
+    """Only when it is chosen, since most commands import PyTorch. The doctor must work without it."""
+    if name != "doctor":
+        try:
+            importlib.import_module("any3d.runtime")
+        except ImportError as error:
+            raise CommandError(error) from None
+    return importlib.import_module(f"any3d.cli.{name}")

@@ -5,9 +5,9 @@
 // order, with no atomics, so the image repeats bit for bit. A pair on a tile's border is worked out by both blocks.
 #pragma any3d generic
 #pragma any3d block 128
-#pragma any3d variant CHANNELS=3
-#pragma any3d variant CHANNELS=1
-#pragma any3d variant CHANNELS=4
+#pragma any3d variant "CHANNELS=3"
+#pragma any3d variant "CHANNELS=1"
+#pragma any3d variant "CHANNELS=4"
 
 #include "silhouette.h"
 #include "channels.h"
@@ -21,7 +21,8 @@ struct Tile {
   int left, bottom, width, height;  // the last two are the image's
 
   DEVICE Tile(int width, int height) : width(width), height(height) {
-    const Pixel tile = locate_pixel(block_index(), (width + TILE_WIDTH - 1) / TILE_WIDTH, (height + TILE_HEIGHT - 1) / TILE_HEIGHT);
+    const Pixel tile =
+        locate_pixel(block_index(), (width + TILE_WIDTH - 1) / TILE_WIDTH, (height + TILE_HEIGHT - 1) / TILE_HEIGHT);
     image = tile.image, left = tile.x * TILE_WIDTH, bottom = tile.y * TILE_HEIGHT;
   }
 
@@ -34,11 +35,13 @@ struct Tile {
 
   // Whether both pixels exist, and at least one is the tile's.
   DEVICE bool has_pair(int cell, bool vertical) const {
-    return in_image(cell) && (vertical ? x(cell) >= left && y(cell) + 1 < height : y(cell) >= bottom && x(cell) + 1 < width);
+    return in_image(cell) &&
+           (vertical ? x(cell) >= left && y(cell) + 1 < height : y(cell) >= bottom && x(cell) + 1 < width);
   }
 };
 
-// A positive weight is the share of the first pixel's colour that comes from the second, and a negative one the reverse.
+// A positive weight is the share of the first pixel's colour that comes from the second, and a negative one the
+// reverse.
 struct Pairs {
   float weights[2 * CELLS];
   u16 listed[2 * CELLS];
@@ -141,9 +144,9 @@ KERNEL antialias_forward(const float* __restrict__ color, const float4* __restri
 }
 
 DEVICE void add_to_vertex(float* grad_pos, i64 vertex, Vec3 xyw) {
-  atomic_add(grad_pos + vertex * 4 + 0, xyw.x);
-  atomic_add(grad_pos + vertex * 4 + 1, xyw.y);
-  atomic_add(grad_pos + vertex * 4 + 3, xyw.z);
+  atomicAdd(grad_pos + vertex * 4 + 0, xyw.x);
+  atomicAdd(grad_pos + vertex * 4 + 1, xyw.y);
+  atomicAdd(grad_pos + vertex * 4 + 3, xyw.z);
 }
 
 DEVICE void add_edge_gradient(const Crossing& c, const float* color, const float* grad_out, float boost, float* grad_pos) {

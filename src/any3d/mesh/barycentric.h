@@ -1,7 +1,7 @@
 // Perspective-correct weights at a pixel, from the unrounded and unclipped vertices, and their gradients.
 
 struct Barycentric {
-  Vec3 a, b, c;    // the vertices as seen from the pixel, times `scale`
+  Vec3 a, b, c;  // the vertices as seen from the pixel, times `scale`
   float scale;
   float inverse;   // 1 / the sum of the three edge functions
   Vec3 u, v, sum;  // edge functions over that sum: z is the value, x and y the slopes in device coordinates
@@ -26,7 +26,8 @@ struct Barycentric {
     grad_u.z -= grad_u.x * sum.x + grad_u.y * sum.y;
     grad_v.z -= grad_v.x * sum.x + grad_v.y * sum.y;
     const float through_inverse = -(dot(grad_u, u) + dot(grad_v, v) + dot(grad_sum, sum));
-    const Vec3 grad_ab = {grad_sum.x, grad_sum.y, through_inverse}, grad_bc = grad_u + grad_ab, grad_ca = grad_v + grad_ab;
+    const Vec3 grad_ab = {grad_sum.x, grad_sum.y, through_inverse}, grad_bc = grad_u + grad_ab,
+               grad_ca = grad_v + grad_ab;
     const float factor = inverse * scale;
     grad[0] = (cross(grad_ca, c) + cross(b, grad_ab)) * factor;
     grad[1] = (cross(grad_ab, a) + cross(c, grad_bc)) * factor;

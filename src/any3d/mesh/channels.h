@@ -9,5 +9,7 @@ constexpr int GROUPS = CHANNELS / GROUP;
 typedef Floats<GROUP> Group;
 
 DEVICE i64 group_offset(i64 row, int group) { return row * CHANNELS + group * GROUP; }
-DEVICE Group load_group(const float* rows, i64 row, int group) { return *(const Group*)(rows + group_offset(row, group)); }
+DEVICE Group load_group(const float* rows, i64 row, int group) {
+  return *(const Group*)(rows + group_offset(row, group));
+}
 DEVICE void store_group(float* rows, i64 row, int group, Group g) { *(Group*)(rows + group_offset(row, group)) = g; }

@@ -41,7 +41,9 @@ struct Viewport {
   }
 };
 
-DEVICE i64 twice_area(Point a, Point b, Point c) { return (i64)(b.x - a.x) * (c.y - a.y) - (i64)(b.y - a.y) * (c.x - a.x); }
+DEVICE i64 twice_area(Point a, Point b, Point c) {
+  return (i64)(b.x - a.x) * (c.y - a.y) - (i64)(b.y - a.y) * (c.x - a.x);
+}
 
 DEVICE void swap_if(bool condition, Point& a, Point& b) {
   const Point first = a;

@@ -12,16 +12,26 @@ template <class T> struct WorldVector {
 template <class T> DEVICE FaceVector<T> to_face(int face, WorldVector<T> v) {
   const T sign = face & 1 ? -1 : 1;
   const bool along_x = face < 2, along_z = face >= 4;
-  return {along_x ? -sign * v.z : along_z ? sign * v.x : v.x, along_x || along_z ? -v.y : sign * v.z,
-          sign * (along_x ? v.x : along_z ? v.z : v.y)};
+  return {along_x   ? -sign * v.z
+          : along_z ? sign * v.x
+                    : v.x,
+          along_x || along_z ? -v.y : sign * v.z,
+          sign * (along_x   ? v.x
+                  : along_z ? v.z
+                            : v.y)};
 }
 
 // The inverse of to_face and, as that is a rotation, the way back for gradients too.
 template <class T> DEVICE WorldVector<T> to_world(int face, FaceVector<T> v) {
   const T sign = face & 1 ? -1 : 1;
   const bool along_x = face < 2, along_z = face >= 4;
-  return {along_x ? sign * v.m : along_z ? sign * v.s : v.s, along_x || along_z ? -v.t : sign * v.m,
-          along_x ? -sign * v.s : along_z ? sign * v.m : sign * v.t};
+  return {along_x   ? sign * v.m
+          : along_z ? sign * v.s
+                    : v.s,
+          along_x || along_z ? -v.t : sign * v.m,
+          along_x   ? -sign * v.s
+          : along_z ? sign * v.m
+                    : sign * v.t};
 }
 
 // A tie between axes goes to x, then to y.

@@ -1,13 +1,13 @@
 // Vertex attributes at each pixel, and the image-space derivatives of DIFFS of them: those that DIFF_ATTRS lists or,
 // without it, all. `vertices_per_image` is 0 when all images share one set of attributes.
 #pragma any3d generic
-#pragma any3d variant CHANNELS=2 DIFFS=2
-#pragma any3d variant CHANNELS=3 DIFFS=0
-#pragma any3d variant CHANNELS=1 DIFFS=0
-#pragma any3d variant CHANNELS=2 DIFFS=0
-#pragma any3d variant CHANNELS=4 DIFFS=0
-#pragma any3d variant CHANNELS=3 DIFFS=3
-#pragma any3d variant CHANNELS=5 DIFFS=2 DIFF_ATTRS=3,4
+#pragma any3d variant "CHANNELS=2 DIFFS=2"
+#pragma any3d variant "CHANNELS=3 DIFFS=0"
+#pragma any3d variant "CHANNELS=1 DIFFS=0"
+#pragma any3d variant "CHANNELS=2 DIFFS=0"
+#pragma any3d variant "CHANNELS=4 DIFFS=0"
+#pragma any3d variant "CHANNELS=3 DIFFS=3"
+#pragma any3d variant "CHANNELS=5 DIFFS=2 DIFF_ATTRS=3,4"
 
 #include "mesh.h"
 #include "channels.h"
@@ -63,11 +63,12 @@ KERNEL interpolate_forward(const float* __restrict__ attr, const float4* __restr
 }
 
 // Each of the five gradients may be null.
-KERNEL interpolate_backward(const float* __restrict__ attr, const float4* __restrict__ rast, const int* __restrict__ tri,
-                            const float4* __restrict__ rast_db, const float* __restrict__ grad_out,
-                            const float2* __restrict__ grad_out_da, float* __restrict__ grad_attr,
-                            float4* __restrict__ grad_rast, float4* __restrict__ grad_rast_db, int triangles, int vertices,
-                            int vertices_per_image, i64 pixels_per_image, i64 pixels) {
+KERNEL interpolate_backward(const float* __restrict__ attr, const float4* __restrict__ rast,
+                            const int* __restrict__ tri, const float4* __restrict__ rast_db,
+                            const float* __restrict__ grad_out, const float2* __restrict__ grad_out_da,
+                            float* __restrict__ grad_attr, float4* __restrict__ grad_rast,
+                            float4* __restrict__ grad_rast_db, int triangles, int vertices, int vertices_per_image,
+                            i64 pixels_per_image, i64 pixels) {
   const i64 index = thread_index();
   const float4 zero = make_float4(0.f, 0.f, 0.f, 0.f);
   float4 at = zero, grad_at = zero, grad_db = zero;

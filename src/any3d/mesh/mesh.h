@@ -12,7 +12,9 @@ DEVICE Vec3 cross(Vec3 a, Vec3 b) { return {a.y * b.z - a.z * b.y, a.z * b.x - a
 DEVICE float largest(Vec3 a) { return fmaxf(fmaxf(fabsf(a.x), fabsf(a.y)), fabsf(a.z)); }
 
 // Member by member: a choice between whole structs makes AMD's compiler keep them in scratch memory.
-DEVICE Vec3 select(bool first, Vec3 a, Vec3 b) { return {first ? a.x : b.x, first ? a.y : b.y, first ? a.z : b.z}; }
+DEVICE Vec3 select(bool first, Vec3 a, Vec3 b) {
+  return {first ? a.x : b.x, first ? a.y : b.y, first ? a.z : b.z};
+}
 
 // A float holds every integer up to 2^24. Larger ids take the bit patterns that follow, one each.
 constexpr int EXACT_IDS = 1 << 24;
@@ -54,7 +56,9 @@ DEVICE Pixel locate_pixel(i64 index, int width, int height) {
 }
 
 // The centre of pixel `i` of `size` in normalised device coordinates.
-DEVICE float pixel_centre(int i, int size) { return (float)(2 * i + 1 - size) * (1.f / (float)size); }
+DEVICE float pixel_centre(int i, int size) {
+  return (float)(2 * i + 1 - size) * (1.f / (float)size);
+}
 
 // A clip-space vertex as (x, y, w), moved so that the point (cx, cy) of the screen is the origin.
 DEVICE Vec3 seen_from(float4 vertex, float cx, float cy) {

@@ -3,9 +3,9 @@
 // A texel is the mean of the area that it covers one level down: 2 texels along an even extent, and parts of 3 along an
 // odd one. A launch spans several levels as long as only its first step is odd, because then the texels nest.
 #pragma any3d generic
-#pragma any3d variant CHANNELS=3
-#pragma any3d variant CHANNELS=1
-#pragma any3d variant CHANNELS=4
+#pragma any3d variant "CHANNELS=3"
+#pragma any3d variant "CHANNELS=1"
+#pragma any3d variant "CHANNELS=4"
 
 #include "channels.h"
 #include "pyramid.h"

@@ -10,7 +10,7 @@
 #include "coverage.h"
 #include "clipping.h"
 
-constexpr int SMALL_PIXELS = 128;  // the most pixel centres that one thread tests
+constexpr int SMALL_PIXELS = 128;               // the most pixel centres that one thread tests
 constexpr int TILE_WIDTH = 8, TILE_HEIGHT = 8;  // rasterize.py knows these, and TILE_BITS
 // A queue entry is (item, tiles queued before it), and the tally is (entries, tiles). One atomic add on the tally
 // reserves both, which leaves the entries sorted by tile.
@@ -65,7 +65,7 @@ struct Layer {
     const u32 nearness = bits >> 31 ? bits : bits ^ 0x7fffffffu;
     const i64 cell = (t.image * viewport.height + y) * viewport.width + x;
     const u64 fragment = (u64)nearness << 32 | (u32)(t.index + 1);
-    if (!peeled || nearness < (u32)(peeled[cell] >> 32)) atomic_max(cells + cell, fragment);
+    if (!peeled || nearness < (u32)(peeled[cell] >> 32)) atomicMax(cells + cell, fragment);
   }
 };
 
@@ -151,7 +151,8 @@ DEVICE void draw_tiles(const Triangle& t, Point a, Point b, Point c, Tiles tiles
     for (; hits; hits &= hits - 1) {
       const int hit_left = wave_read(left, first_lane(hits)), hit_bottom = wave_read(bottom, first_lane(hits));
       for (int step = 0; step < TILE_WIDTH * TILE_HEIGHT; step += WAVE) {
-        const int x = hit_left + (step + lane_index()) % TILE_WIDTH, y = hit_bottom + (step + lane_index()) / TILE_WIDTH;
+        const int x = hit_left + (step + lane_index()) % TILE_WIDTH,
+                  y = hit_bottom + (step + lane_index()) / TILE_WIDTH;
         if (x < box.width() && y < box.height() && coverage.covers(x, y))
           layer.draw(t, box.left + x, box.bottom + y, depth.at(box.left + x, box.bottom + y));
       }
@@ -200,7 +201,7 @@ KERNEL rasterize_large(const float4* __restrict__ pos, const int* __restrict__ t
     const Tiles tiles(reach(t, layer.viewport));
     const u32 own_first = max(first, start) - start, own_end = min(end - start, (u64)tiles.count);
     prepare_polygon(t, layer.viewport, space);
-    NO_UNROLL for (int i = 2; i < space.corners; i++)
+  NO_UNROLL for (int i = 2; i < space.corners; i++)
       draw_tiles(t, space.polygon[0], space.polygon[i - 1], space.polygon[i], tiles, own_first, own_end, layer);
   }
 }

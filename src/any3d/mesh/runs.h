@@ -24,14 +24,14 @@ struct Run {
     float* floats = staged_values[wave_in_block()];
     const int first_row = count_lanes(leaders & lanes_below()) * ROWS;
     if (leads) {
-      UNROLL for (int i = 0; i < ROWS; i++) {
+    UNROLL for (int i = 0; i < ROWS; i++) {
         rows[first_row + i] = offsets[i];
         UNROLL for (int k = 0; k < N; k++) floats[(first_row + i) * N + k] = values[i].value[k];
       }
     }
     wave_sync(site);
     for (u32 i = lane_index(), count = count_lanes(leaders) * ROWS * N; i < count; i += WAVE)
-      if (rows[i / N] >= 0) atomic_add(sums + rows[i / N] + i % N + (SKIPS_Z && i % N == 2), floats[i]);
+      if (rows[i / N] >= 0) atomicAdd(sums + rows[i / N] + i % N + (SKIPS_Z && i % N == 2), floats[i]);
     wave_sync(site);
   }
 

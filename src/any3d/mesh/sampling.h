@@ -38,7 +38,8 @@ struct Coordinate {
 
   // Cube maps: how (s, t) follows a small change of the direction, and the transpose of that for gradients.
   DEVICE float2 project(FaceVector<float> change) const {
-    return make_float2((0.5f * change.s - (s - 0.5f) * change.m) * inverse, (0.5f * change.t - (t - 0.5f) * change.m) * inverse);
+    return make_float2((0.5f * change.s - (s - 0.5f) * change.m) * inverse,
+                       (0.5f * change.t - (t - 0.5f) * change.m) * inverse);
   }
   DEVICE FaceVector<float> project_backward(float grad_s, float grad_t) const {
     return {0.5f * grad_s * inverse, 0.5f * grad_t * inverse, -((s - 0.5f) * grad_s + (t - 0.5f) * grad_t) * inverse};
@@ -68,7 +69,8 @@ struct Ellipse {
 
   DEVICE Ellipse(Jacobian j, Pyramid pyramid) : width(pyramid.width), height(pyramid.height) {
     texels = {j.s_x * width, j.s_y * width, j.t_x * height, j.t_y * height};
-    const float xx = texels.s_x * texels.s_x + texels.t_x * texels.t_x, yy = texels.s_y * texels.s_y + texels.t_y * texels.t_y;
+    const float xx = texels.s_x * texels.s_x + texels.t_x * texels.t_x,
+                yy = texels.s_y * texels.s_y + texels.t_y * texels.t_y;
     half_difference = 0.5f * (xx - yy);
     shear = texels.s_x * texels.s_y + texels.t_x * texels.t_y;
     spread = sqrtf(half_difference * half_difference + shear * shear);
@@ -93,7 +95,8 @@ struct LevelChoice {
   bool free;    // not clamped, so that it has a gradient
 
   // `uv_da` and `bias` may be null.
-  static DEVICE LevelChoice make(Coordinate at, const float* uv_da, const float* bias, i64 index, Pyramid pyramid, int last) {
+  static DEVICE LevelChoice make(Coordinate at, const float* uv_da, const float* bias, i64 index, Pyramid pyramid,
+                                int last) {
     if (!MIPMAPPED || !at.valid) return {0, 0.f, false};
     float level = uv_da ? Ellipse(at.jacobian(uv_da, index), pyramid).level() : 0.f;
     if (bias) level += bias[index];
@@ -108,7 +111,7 @@ struct LevelChoice {
 struct Span {
   int first, second;
   float fraction;  // the weight of the second
-  float slope;     // of the fraction, per unit of the coordinate
+  float slope;  // of the fraction, per unit of the coordinate
 
   DEVICE Span(float coordinate, int size) {
     const float wanted = coordinate * (float)size - 0.5f;

@@ -27,12 +27,14 @@ struct Frame {
 };
 
 // Positive if the triangle turns anticlockwise on screen. The differences keep it accurate for a tiny one.
-DEVICE float orientation(Vec3 a, Vec3 b, Vec3 c) { return dot(a, cross(b - a, c - a)); }
+DEVICE float orientation(Vec3 a, Vec3 b, Vec3 c) {
+  return dot(a, cross(b - a, c - a));
+}
 
 // The edge by which a frame's x axis leaves a triangle.
 struct Exit {
-  Corners edge;    // its two ends, and the triangle's third vertex
-  Vec3 from, to;   // those ends in the frame, times `scale`
+  Corners edge;   // its two ends, and the triangle's third vertex
+  Vec3 from, to;  // those ends in the frame, times `scale`
   float scale;
   float side;      // the orientation of the triangle
   float distance;  // of the crossing from the origin, not clamped
@@ -44,7 +46,8 @@ struct Exit {
     a = a * scale, b = b * scale, c = c * scale;
     side = orientation(a, b, c);
     // The axis leaves an anticlockwise triangle by the edge that climbs across it.
-    const bool flip = side < 0.f, a_past = (a.y >= 0.f) != flip, b_past = (b.y >= 0.f) != flip, c_past = (c.y >= 0.f) != flip;
+    const bool flip = side < 0.f, a_past = (a.y >= 0.f) != flip, b_past = (b.y >= 0.f) != flip,
+               c_past = (c.y >= 0.f) != flip;
     if (a_past == b_past && b_past == c_past) return false;
     const int facing = !b_past && c_past ? 0 : !c_past && a_past ? 1 : 2;
     edge = half_edge(corners, facing);

@@ -9,6 +9,13 @@ DEVICE u32 edge_bucket(int a, int b, u32 buckets) {
 
 // An edge's two ends, and the corner that faces it.
 DEVICE Corners half_edge(Corners c, int facing) {
-  return {facing == 0 ? c.b : facing == 1 ? c.c : c.a, facing == 0 ? c.c : facing == 1 ? c.a : c.b,
-          facing == 0 ? c.a : facing == 1 ? c.b : c.c};
+  return {facing == 0   ? c.b
+          : facing == 1 ? c.c
+                        : c.a,
+          facing == 0   ? c.c
+          : facing == 1 ? c.a
+                        : c.b,
+          facing == 0   ? c.a
+          : facing == 1 ? c.b
+                        : c.c};
 }

@@ -55,7 +55,8 @@ def bind(
 
     def fold(threads: int) -> tuple[int, int]:
         """A grid of several rows, for more blocks than one row holds. `block_index()` unfolds it."""
-        if not 0 <= threads <= (limit := max_width * max_height * block):
+        limit = max_width * max_height * block
+        if not 0 <= threads <= limit:
             raise LaunchError(f"kernel {signature.name}: a launch takes 0 to {limit} threads, got {threads}")
         height = -(-threads // (block * max_width))
         return -(-threads // (block * height)), height

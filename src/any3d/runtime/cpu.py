@@ -42,7 +42,7 @@ class CpuBackend(Backend):
         self._orders = itertools.repeat(fixed) if fixed else itertools.count(int(order) % 2**30 << 32)
 
     def target(self, source: Source) -> CpuTarget:
-        return CpuTarget(self._checking_wave or (1 if source.generic else 32))
+        return CpuTarget(self._checking_wave) if self._checking_wave else CpuTarget.suiting(source)
 
     def load(self, source: Source, binary: bytes) -> dict[str, Launcher]:
         library, wave = load_shared(binary), self.target(source).wave

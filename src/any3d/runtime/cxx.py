@@ -37,6 +37,11 @@ class CpuTarget(Target):
         self.name = f"{platform.machine().lower()}{'_avx2' if avx2 else ''}"
         self.options = [*self._command[1:], *_OPTIONS, *(["-mavx2", "-mfma"] if avx2 else [])]
 
+    @classmethod
+    def suiting(cls, source: Source) -> "CpuTarget":
+        """The fastest way in which the source's kernels are right."""
+        return cls(1 if source.generic else 32)
+
     def block_size(self, source: Source) -> int:
         return 1 if self.wave == 1 else source.block
 
@@ -69,7 +74,7 @@ def _find_compiler(chosen: str) -> tuple[list[str], str]:
         if command and shutil.which(command[0]):
             result = subprocess.run([*command, "--version"], capture_output=True, text=True, errors="replace")
             if result.returncode == 0:
-                return command, " ".join([result.stdout.partition("\n")[0], sys.platform, *platform.libc_ver()])
+                return command, " ".join([result.stdout.partition("\n")[0], "for", sys.platform, *platform.libc_ver()])
     tried = f"CXX={chosen}" if chosen else "c++, g++ and clang++"
     raise ToolchainError(
         f"running kernels on the CPU needs GCC or Clang, and none answered (tried {tried}). "

@@ -24,7 +24,7 @@ class _Rtc:
         # the linker's build id.
         with path.open("rb") as file:
             build = hashlib.sha256(file.read(1 << 16)).hexdigest()[:12]
-        self.identity = f"{prefix} {major.value}.{minor.value} build {build}-{path.stat().st_size}"
+        self.identity = f"{path.resolve().name}, API {major.value}.{minor.value}, build {build}-{path.stat().st_size}"
 
     def call(self, name: str, *arguments: Any) -> None:
         if status := getattr(self._library, self.prefix + name)(*arguments):
@@ -98,7 +98,9 @@ class HipTarget(Target):
         self.wave = wave or (64 if self.name.startswith("gfx9") else 32)
         self._rtc = _open("hiprtc", find_library("hiprtc"))
         self.compiler = self._rtc.identity
-        self.options = [f"--offload-arch={self.name}", "-std=c++17", "-O3"]
+        # Without the last option a float atomicAdd is a compare-and-swap loop, in case its address is fine-grained host
+        # memory, which a tensor's is not. hipRTC 6.3 makes that loop on Radeon cards even of unsafeAtomicAdd.
+        self.options = [f"--offload-arch={self.name}", "-std=c++17", "-O3", "-munsafe-fp-atomics"]
         if self.wave == 64:
             self.options.append("-mwavefrontsize64")
 

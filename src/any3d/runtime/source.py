@@ -35,7 +35,7 @@ def read_source(path: Path) -> Source:
     text = expand_includes(path)
     block, generic, variants = DEFAULT_BLOCK, False, []
     for keyword, rest in _PRAGMA.findall(text):
-        words = rest.split()
+        words = rest.replace('"', " ").split()
         if keyword == "generic" and not words:
             generic = True
         elif keyword == "block" and rest.strip() in map(str, range(64, 1025, 64)):
@@ -45,7 +45,7 @@ def read_source(path: Path) -> Source:
         else:
             raise CompileError(
                 f"{path}: cannot read '#pragma any3d {keyword}{rest}'; expected 'generic', "
-                "'block N' with N a multiple of 64 up to 1024, or 'variant NAME=VALUE ...'"
+                "'block N' with N a multiple of 64 up to 1024, or 'variant \"NAME=VALUE ...\"'"
             )
     text = _PRAGMA.sub("", text)
     return Source(path, text, find_signatures(text, path), block, generic, tuple(variants) or ({},))

@@ -66,7 +66,7 @@ Segment segment_around(void* address) {
         Segment* found = (Segment*)data;
         char* start = (char*)module->dlpi_tls_data;
         for (int i = 0; start && i < module->dlpi_phnum; i++) {
-          const ElfW(Phdr)& header = module->dlpi_phdr[i];
+          const ElfW(Phdr) & header = module->dlpi_phdr[i];
           if (header.p_type == PT_TLS && start <= found->start && found->start < start + header.p_memsz) {
             *found = {start, header.p_memsz};
             return 1;
@@ -219,7 +219,8 @@ class Scheduler {
 
   bool grow() {
     if (!fibers) {
-      void* memory = mmap(nullptr, MAPPED_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+      void* memory =
+          mmap(nullptr, MAPPED_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
       if (memory == MAP_FAILED) return false;
       fibers = (Fiber*)memory;
     }

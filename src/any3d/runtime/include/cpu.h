@@ -11,12 +11,24 @@
 
 constexpr any3d::Index blockDim = {BLOCK, 1, 1};
 
-struct alignas(8) float2 { float x, y; };
-struct float3 { float x, y, z; };
-struct alignas(16) float4 { float x, y, z, w; };
-struct alignas(8) int2 { int x, y; };
-struct int3 { int x, y, z; };
-struct alignas(16) int4 { int x, y, z, w; };
+struct alignas(8) float2 {
+  float x, y;
+};
+struct float3 {
+  float x, y, z;
+};
+struct alignas(16) float4 {
+  float x, y, z, w;
+};
+struct alignas(8) int2 {
+  int x, y;
+};
+struct int3 {
+  int x, y, z;
+};
+struct alignas(16) int4 {
+  int x, y, z, w;
+};
 DEVICE float2 make_float2(float x, float y) { return {x, y}; }
 DEVICE float3 make_float3(float x, float y, float z) { return {x, y, z}; }
 DEVICE float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
@@ -34,7 +46,9 @@ double fabs(double), sqrt(double);
 
 namespace any3d {
 // As on a GPU, a NaN loses to a number. The C library's versions agree, but are never inlined.
-DEVICE float smaller(float a, float b) { return a < b || b != b ? a : b; }
+DEVICE float smaller(float a, float b) {
+  return a < b || b != b ? a : b;
+}
 DEVICE float larger(float a, float b) { return a > b || b != b ? a : b; }
 
 template <class To, class From> DEVICE To bits_as(From value) {
@@ -66,9 +80,15 @@ DEVICE int __popcll(u64 bits) { return __builtin_popcountll(bits); }
 DEVICE int __ffs(u32 bits) { return __builtin_ffs(bits); }
 DEVICE int __ffsll(u64 bits) { return __builtin_ffsll(bits); }
 
-template <class T, class V> DEVICE T atomicAdd(T* cell, V value) { return __atomic_fetch_add(cell, (T)value, __ATOMIC_RELAXED); }
-template <class T, class V> DEVICE T atomicOr(T* cell, V value) { return __atomic_fetch_or(cell, (T)value, __ATOMIC_RELAXED); }
-template <class T, class V> DEVICE T atomicExch(T* cell, V value) { return __atomic_exchange_n(cell, (T)value, __ATOMIC_RELAXED); }
+template <class T, class V> DEVICE T atomicAdd(T* cell, V value) {
+  return __atomic_fetch_add(cell, (T)value, __ATOMIC_RELAXED);
+}
+template <class T, class V> DEVICE T atomicOr(T* cell, V value) {
+  return __atomic_fetch_or(cell, (T)value, __ATOMIC_RELAXED);
+}
+template <class T, class V> DEVICE T atomicExch(T* cell, V value) {
+  return __atomic_exchange_n(cell, (T)value, __ATOMIC_RELAXED);
+}
 template <class V> DEVICE float atomicAdd(float* cell, V value) {
   return any3d::update(cell, [=](float old) { return old + (float)value; });
 }
@@ -81,8 +101,3 @@ template <class T, class V> DEVICE T atomicMax(T* cell, V value) {
 template <class T, class E, class V> DEVICE T atomicCAS(T* cell, E expected, V value) {
   return any3d::update(cell, [=](T old) { return old == (T)expected ? (T)value : old; });
 }
-
-namespace any3d {
-DEVICE void add(float* sum, float value) { atomicAdd(sum, value); }
-DEVICE void raise(u64* cell, u64 value) { atomicMax(cell, value); }
-}  // namespace any3d

@@ -27,7 +27,7 @@ template <class Body> DEVICE void run_chunks(Grid* grid, int chunks, Body body) 
 }
 }  // namespace any3d
 
-#define ANY3D_ENTRY(name, ...)                                                                        \
+#define ANY3D_ENTRY(name, ...)                                                                               \
   ANY3D_EXPORT __attribute__((flatten)) void any3d_##name(void** arguments, any3d::Grid* grid, int chunks) { \
-    any3d::run_chunks(grid, chunks, __VA_ARGS__);                                                     \
+    any3d::run_chunks(grid, chunks, __VA_ARGS__);                                                            \
   }

@@ -25,9 +25,9 @@ DEVICE void sync_wave(Site site) { meet(Meeting::WaveSync, 0, 0, site); }
 DEVICE void __syncthreads(Site site = Site::here()) { any3d::meet(any3d::Meeting::Barrier, 0, 0, site); }
 
 // Runs one lane. Without a lane it only tells the scheduler where this module's thread-local segment is.
-#define ANY3D_ENTRY(name, ...)                                         \
+#define ANY3D_ENTRY(name, ...)                                           \
   ANY3D_EXPORT void* any3d_##name(void** arguments, any3d::Lane* lane) { \
-    any3d::running = lane;                                             \
-    if (lane) __VA_ARGS__();                                           \
-    return &any3d::running;                                            \
+    any3d::running = lane;                                               \
+    if (lane) __VA_ARGS__();                                             \
+    return &any3d::running;                                              \
   }

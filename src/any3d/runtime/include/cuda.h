@@ -6,6 +6,4 @@ constexpr u32 ALL_LANES = 0xffffffffu;
 DEVICE u64 ballot(bool vote, Site) { return __ballot_sync(ALL_LANES, vote); }
 DEVICE u32 shuffle(u32 bits, int lane, Site) { return __shfl_sync(ALL_LANES, bits, lane); }
 DEVICE void sync_wave(Site) { __syncwarp(); }
-DEVICE void add(float* sum, float value) { atomicAdd(sum, value); }
-DEVICE void raise(u64* cell, u64 value) { atomicMax(cell, value); }
 }  // namespace any3d

@@ -11,8 +11,4 @@ DEVICE void sync_wave(Site) {
   __builtin_amdgcn_wave_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
 }
-
-// Plain atomicAdd is a compare-and-swap loop, in case the address is fine-grained host memory. A tensor's is not.
-DEVICE void add(float* sum, float value) { unsafeAtomicAdd(sum, value); }
-DEVICE void raise(u64* cell, u64 value) { atomicMax(cell, value); }
 }  // namespace any3d

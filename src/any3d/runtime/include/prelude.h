@@ -10,7 +10,9 @@ typedef u32 LaneMask;
 constexpr int WAVES_PER_BLOCK = BLOCK / WAVE;
 
 // A launch that is too long for one row of the grid is folded into several.
-DEVICE i64 block_index() { return (i64)blockIdx.y * gridDim.x + blockIdx.x; }
+DEVICE i64 block_index() {
+  return (i64)blockIdx.y * gridDim.x + blockIdx.x;
+}
 DEVICE i64 thread_index() { return block_index() * BLOCK + threadIdx.x; }
 DEVICE i64 thread_count() { return (i64)gridDim.y * gridDim.x * BLOCK; }
 DEVICE int lane_index() { return threadIdx.x % WAVE; }
@@ -18,16 +20,22 @@ DEVICE int wave_in_block() { return threadIdx.x / WAVE; }
 
 DEVICE int count_lanes(LaneMask mask) { return WAVE == 64 ? __popcll(mask) : __popc((u32)mask); }
 // The lowest lane of a mask that is not empty.
-DEVICE int first_lane(LaneMask mask) { return (WAVE == 64 ? __ffsll((u64)mask) : __ffs((u32)mask)) - 1; }
+DEVICE int first_lane(LaneMask mask) {
+  return (WAVE == 64 ? __ffsll((u64)mask) : __ffs((u32)mask)) - 1;
+}
 DEVICE LaneMask lanes_below() { return ((LaneMask)1 << lane_index()) - 1; }
 
 DEVICE LaneMask wave_ballot(bool vote, Site site = Site::here()) { return (LaneMask)any3d::ballot(vote, site); }
 DEVICE bool wave_any(bool vote, Site site = Site::here()) { return wave_ballot(vote, site) != 0; }
 // Makes the shared memory that each lane wrote visible to the rest of its wave.
-DEVICE void wave_sync(Site site = Site::here()) { any3d::sync_wave(site); }
+DEVICE void wave_sync(Site site = Site::here()) {
+  any3d::sync_wave(site);
+}
 
 // `value` as another lane holds it. The lane's number wraps around the wave.
-DEVICE u32 wave_read(u32 value, int lane, Site site = Site::here()) { return any3d::shuffle(value, lane, site); }
+DEVICE u32 wave_read(u32 value, int lane, Site site = Site::here()) {
+  return any3d::shuffle(value, lane, site);
+}
 DEVICE int wave_read(int value, int lane, Site site = Site::here()) { return wave_read((u32)value, lane, site); }
 DEVICE float wave_read(float value, int lane, Site site = Site::here()) {
   return __uint_as_float(wave_read(__float_as_uint(value), lane, site));
@@ -46,10 +54,6 @@ template <class T> DEVICE T wave_prefix_sum(T value, Site site = Site::here()) {
   }
   return value;
 }
-
-// Atomics on a tensor's memory, as one instruction wherever the device has it.
-DEVICE void atomic_add(float* sum, float value) { any3d::add(sum, value); }
-DEVICE void atomic_max(u64* cell, u64 value) { any3d::raise(cell, value); }
 
 DEVICE bool is_finite(float value) { return (__float_as_uint(value) & 0x7f800000u) != 0x7f800000u; }
 // A NaN becomes `low`, so the result is always safe to turn into an index.

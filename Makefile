@@ -1,0 +1,46 @@
+PYTHON ?= python3
+# What to ask pip for, unless PYTHON already has a PyTorch. For ROCm: TORCH="torch --index-url URL".
+TORCH ?= torch==2.13.0
+PYTEST_ARGS ?=
+
+BIN := .venv/bin
+KERNELS = $(shell find src tests -name "*.hip" -o -name "*.h" -o -name "*.c" -o -name "*.cpp")
+
+.PHONY: demo test lint format toolchains
+
+demo: .venv/any3d
+	$(BIN)/any3d run examples/recover.py -o out/recover.png
+
+test: .venv/dev
+	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 $(PYTEST_ARGS)
+
+lint: .venv/dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/clang-format --dry-run -Werror $(KERNELS)
+	$(BIN)/mypy
+
+format: .venv/dev
+	$(BIN)/ruff format
+	$(BIN)/clang-format -i $(KERNELS)
+
+toolchains: .venv/any3d
+	PYTHON=$(abspath $(BIN))/python .ci/install-toolchains
+
+# A PyTorch that is already installed is borrowed through a path file, and never replaced.
+.venv/torch:
+	$(PYTHON) -m venv .venv
+	if site=$$($(PYTHON) -c 'import torch; print(torch.__path__[0] + "/..")' 2> /dev/null); then \
+		echo "$$site" > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/borrowed-torch.pth"; \
+	else \
+		$(BIN)/python -m pip install -q --no-compile $(TORCH); \
+	fi
+	touch $@
+
+.venv/any3d: .venv/torch pyproject.toml
+	$(BIN)/python -m pip install -q --no-compile -e .
+	touch $@
+
+.venv/dev: .venv/any3d
+	$(BIN)/python -m pip install -q --no-compile -e '.[dev]'
+	touch $@

@@ -1,0 +1,69 @@
+"""`any3d compile`: compile the package's kernels ahead of time, with no GPU, into the cache."""
+
+import argparse
+import multiprocessing
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+
+from any3d.errors import CommandError, CompileError
+from any3d.runtime.cache import cache_dir
+from any3d.runtime.catalog import package_sources, target_named
+from any3d.runtime.code_object import kernel_resources
+from any3d.runtime.rtc import HipTarget
+from any3d.runtime.source import Defines, Source
+
+_ROW = "{:<9}{:<24}{:>5}{:>6}{:>6}{:>7}{:>9}  {}"
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--arch", action="append", required=True, help="such as gfx1201, gfx942, sm_90 or cpu; may be repeated"
+    )
+    parser.add_argument("--quick", action="store_true", help="only the first variant of each kernel")
+    parser.epilog = "ANY3D_HIPRTC or ANY3D_NVRTC names a compiler library to use instead of PyTorch's."
+
+
+def main(args: argparse.Namespace) -> int:
+    sources = package_sources()
+    jobs = [(source, variant) for source in sources for variant in source.variants[: 1 if args.quick else None]]
+    try:
+        compilers = {arch: target_named(arch, sources[0]).compiler for arch in args.arch}
+    except ValueError as error:
+        raise CommandError(error) from None
+
+    print(_ROW.format("target", "kernel", "wave", "VGPR", "SGPR", "LDS", "scratch", "variant"), flush=True)
+    failed = [arch for arch, compiler in compilers.items() if not _compile_all(arch, compiler, jobs)]
+    if failed:
+        raise CommandError(f"could not compile for {', '.join(failed)}")
+    print(f"{len(jobs)} variants for each of {', '.join(compilers)} are in {cache_dir()}")
+    return 0
+
+
+def _compile_all(arch: str, compiler: str, jobs: list[tuple[Source, Defines]]) -> bool:
+    """In other processes, because a compiler that does not know a target may crash instead of refusing it."""
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    with ProcessPoolExecutor(min(os.cpu_count() or 1, 8), context) as pool:
+        try:
+            for result in [pool.submit(_compile_one, arch, *job) for job in jobs]:
+                print("\n".join(result.result()), flush=True)
+        except CompileError as error:
+            print(error, file=sys.stderr)
+        except BrokenProcessPool:
+            print(f"the compiler ({compiler}) crashed on {arch}, which is probably newer than it", file=sys.stderr)
+        else:
+            return True
+        pool.shutdown(cancel_futures=True)
+    return False
+
+
+def _compile_one(arch: str, source: Source, variant: Defines) -> list[str]:
+    target = target_named(arch, source)
+    binary = target.build(source, variant)
+    label = " ".join(f"{name}={value}" for name, value in variant.items())
+    if isinstance(target, HipTarget):
+        return [
+            _ROW.format(target.name, name, *used, label).rstrip() for name, used in kernel_resources(binary).items()
+        ]
+    return [_ROW.format(arch, name, target.wave, *"----", label).rstrip() for name in source.signatures]

@@ -1,0 +1,76 @@
+"""Finds, in AMD machine code, what is slow there and costs nothing on NVIDIA.
+
+python -m amd.machine_code ARCH[,ARCH...] first|all [FILE.hip ...]   prints one JSON object
+"""
+
+import ctypes
+import json
+import sys
+from pathlib import Path
+
+from any3d.runtime.catalog import package_sources
+from any3d.runtime.code_object import kernel_resources, sections
+from any3d.runtime.libraries import find_library
+from any3d.runtime.rtc import HipTarget
+from any3d.runtime.source import read_source
+
+EXECUTABLE = 4
+WITHOUT_FLOAT_ATOMIC_ADD = ("gfx1030",)
+
+
+def disassemble(elf, arch):
+    """Each instruction's mnemonic, from the code object manager that lies beside hipRTC."""
+    comgr = ctypes.CDLL(str(min(find_library("hiprtc").parent.glob("libamd_comgr.so*"))))
+    (text,) = (section for section in sections(elf) if section.flags & EXECUTABLE)
+    code, mnemonics = elf[text.offset :][: text.size], []
+
+    @ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_uint64, ctypes.c_void_p, ctypes.c_uint64, ctypes.c_void_p)
+    def read(address, destination, size, _):
+        chunk = code[address : address + size]
+        ctypes.memmove(destination, chunk, len(chunk))
+        return len(chunk)
+
+    on_instruction = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_void_p)(
+        lambda line, _: mnemonics.append(line.split()[0].decode())
+    )
+    on_address = ctypes.CFUNCTYPE(None, ctypes.c_uint64, ctypes.c_void_p)(lambda *_: None)
+    info, size, address = ctypes.c_uint64(), ctypes.c_uint64(), 0
+    isa = f"amdgcn-amd-amdhsa--{arch}".encode()
+    assert not comgr.amd_comgr_create_disassembly_info(isa, read, on_instruction, on_address, ctypes.byref(info))
+    while address < len(code):
+        failed = comgr.amd_comgr_disassemble_instruction(info, ctypes.c_uint64(address), None, ctypes.byref(size))
+        assert not failed, f"cannot decode the instruction at {address}"
+        address += size.value
+    comgr.amd_comgr_destroy_disassembly_info(info)
+    return mnemonics
+
+
+def faults_of(source, variant, arch):
+    target = HipTarget(arch)
+    elf = target.build(source, variant)
+    resources, mnemonics = kernel_resources(elf), disassemble(elf, arch)
+    assert set(resources) == set(source.signatures) and mnemonics.count("s_endpgm") >= len(resources)
+    faults = [
+        f"{name} uses {used.scratch_bytes} bytes of scratch" for name, used in resources.items() if used.scratch_bytes
+    ]
+    faults += [f"{name} has waves of {used.wave}" for name, used in resources.items() if used.wave != target.wave]
+    # Only a source that asks for a compare-and-swap may have one. Any other stands in for a missing atomic.
+    swaps = (
+        {name for name in mnemonics if "cmpswap" in name or "cmpst" in name}
+        if "atomicCAS" not in source.text
+        else set()
+    )
+    if arch in WITHOUT_FLOAT_ATOMIC_ADD:
+        swaps -= {"global_atomic_cmpswap"}
+    return faults + [f"a compare-and-swap loop ({name})" for name in sorted(swaps)]
+
+
+if __name__ == "__main__":
+    _, archs, which, *files = sys.argv
+    report = {
+        f"{arch} {source.path.name} {variant}": faults_of(source, variant, arch)
+        for arch in archs.split(",")
+        for source in [read_source(Path(file)) for file in files] or package_sources()
+        for variant in source.variants[: 1 if which == "first" else None]
+    }
+    print(json.dumps(report))

@@ -1,0 +1,81 @@
+"""Every kernel through the real GPU compilers. ANY3D_FULL_MATRIX=1 takes every listed variant, not just the first."""
+
+import json
+import os
+import re
+import shutil
+
+import pytest
+
+from amd.toolchains import library_of, run_python
+from any3d.runtime.catalog import package_sources
+
+FULL = bool(os.environ.get("ANY3D_FULL_MATRIX"))
+TARGETS = ["gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1201"]
+MATRIX = [(rocm, arch) for rocm in ("rocm6", "rocm7") for arch in TARGETS if (rocm, arch) != ("rocm6", "gfx950")]
+KERNELS = {name for source in package_sources() for name in source.signatures}
+
+
+def inspect(toolchain, archs, *files):
+    run = run_python(toolchain, "-m", "amd.machine_code", archs, "all" if FULL else "first", *files)
+    assert run.returncode == 0, run.stderr
+    return json.loads(run.stdout)
+
+
+@pytest.mark.parametrize(("toolchain", "arch"), MATRIX)
+def test_every_kernel_compiles_without_scratch_or_emulated_atomics(toolchain, arch):
+    report = inspect(toolchain, arch)
+    assert len(report) >= len(package_sources())
+    assert {name: faults for name, faults in report.items() if faults} == {}
+
+
+@pytest.mark.parametrize("toolchain", ["rocm6", "rocm7"])
+def test_planted_scratch_and_an_emulated_atomic_are_found(toolchain, tmp_path):
+    (tmp_path / "slow.hip").write_text("""
+    KERNEL indexed(int* x) { int a[300]; for (int i = 0; i < 300; i++) a[i] = x[i] * i; x[0] = a[x[1]]; }
+    KERNEL adds(double* x) { atomicAdd(x + threadIdx.x, 1.); }""")
+    ((scratch, swap),) = inspect(toolchain, "gfx1100", tmp_path / "slow.hip").values()
+    assert "indexed uses" in scratch and "compare-and-swap" in swap
+
+
+def test_the_compile_command_reports_resources_and_survives_a_crashing_compiler():
+    run = run_python("rocm6", "-m", "any3d", "compile", "--quick", "--arch", "gfx950", "--arch", "gfx942:xnack-")
+    rows = re.findall(r"(?m)^gfx942 +(\w+) +64 +[1-9]\d* +[1-9]\d* +\d+ +0\b", run.stdout)
+    assert set(rows) == KERNELS
+    assert run.returncode == 1 and "crashed on gfx950" in run.stderr
+
+
+@pytest.mark.parametrize("arch", ["sm_75", "sm_199"], ids=["oldest", "newer than the compiler"])
+def test_every_kernel_compiles_with_nvrtc(arch):
+    run = run_python("nvrtc", "-m", "any3d", "compile", "--arch", arch, *([] if FULL else ["--quick"]))
+    assert run.returncode == 0, run.stderr
+    assert set(re.findall(rf"(?m)^{arch} +(\w+)", run.stdout)) == KERNELS
+
+
+@pytest.mark.parametrize(("toolchain", "arch"), [("rocm6", "gfx1100"), ("rocm7", "gfx942"), ("nvrtc", "sm_90")])
+def test_a_compile_error_points_at_our_file_and_line(toolchain, arch, tmp_path):
+    (tmp_path / "broken.hip").write_text(
+        '#pragma any3d generic\n#include "types.h"\nKERNEL k(int* x) { *x = unknown; }\n'
+    )
+    script = """
+import sys
+from any3d.runtime import Program, catalog
+source = Program(sys.argv[1]).source
+catalog.target_named(sys.argv[2], source).build(source, {})"""
+    run = run_python(toolchain, "-c", script, tmp_path / "broken.hip", arch)
+    assert re.search(r"(?s)CompileError: cannot compile.*broken\.hip[:(]3\b.*unknown", run.stderr)
+
+
+def test_the_loaded_hiprtc_is_found_and_needs_no_rocm_install(tmp_path):
+    """As in PyTorch's wheels: under an unversioned name, with no headers or bitcode beside it."""
+    lib = library_of("rocm6").parent
+    shutil.copy(lib / "libhiprtc.so", tmp_path / "libhiprtc.so")
+    script = """
+import ctypes, sys
+from any3d.runtime import catalog, libraries, rtc
+ctypes.CDLL(sys.argv[1])
+source = catalog.package_sources()[0]
+print(libraries.find_library("hiprtc"), rtc.HipTarget("gfx1100").build(source, source.variants[0])[:4])"""
+    hidden = {"ANY3D_HIPRTC": "", "ROCM_PATH": "", "ANY3D_CACHE": str(tmp_path), "LD_LIBRARY_PATH": str(lib)}
+    run = run_python("rocm6", "-c", script, tmp_path / "libhiprtc.so", **hidden)
+    assert run.stdout.split() == [str(tmp_path / "libhiprtc.so"), repr(b"\x7fELF")], run.stderr

@@ -1,0 +1,45 @@
+"""The GPU compilers that `make toolchains` installs, and running Python with one of them."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+TESTS = Path(__file__).parents[1]
+ROOT = Path(os.environ.get("ANY3D_TOOLCHAINS") or TESTS.parent / ".toolchains")
+LIBRARIES = {
+    "rocm6": "rocm6/lib/libhiprtc.so.6",
+    "rocm7": "rocm7/usr/lib/x86_64-linux-gnu/libhiprtc.so.7",
+    "nvrtc": "nvrtc/nvidia/cu13/lib/libnvrtc.so.13",
+}
+
+
+def library_of(toolchain):
+    library = ROOT / LIBRARIES[toolchain]
+    if not library.exists():
+        pytest.skip(f"{toolchain} is not installed: run 'make toolchains'")
+    return library
+
+
+def python_with(toolchain):
+    """The command and the environment of a Python that can load the toolchain."""
+    library = library_of(toolchain)
+    paths = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
+    env = os.environ | {"ANY3D_NVRTC" if toolchain == "nvrtc" else "ANY3D_HIPRTC": str(library), "PYTHONPATH": paths}
+    # Debian experimental's libraries need its newer C library, and so its loader.
+    loader = (
+        [library.with_name("ld-linux-x86-64.so.2"), "--library-path", library.parent] if toolchain == "rocm7" else []
+    )
+    return [*loader, sys.executable], env
+
+
+def run_python(toolchain, *arguments, **variables):
+    command, env = python_with(toolchain)
+    return subprocess.run([*command, *arguments], env=env | variables, capture_output=True, text=True, timeout=900)
+
+
+if __name__ == "__main__":  # python tests/amd/toolchains.py rocm7 -m pytest ...
+    command, env = python_with(sys.argv[1])
+    os.execve(command[0], [*command, *sys.argv[2:]], env)

@@ -1,0 +1,32 @@
+"""The self-checks are how a kernel joins the doctor, the checking mode and the emulator lane."""
+
+import pytest
+import torch
+
+from any3d.checking import all_checks
+from any3d.runtime.catalog import package_sources
+from any3d.runtime.cpu import CpuBackend
+from any3d.runtime.devices import serving
+
+OURS = {name: check for name, check in all_checks().items() if not name.startswith("PyTorch")}
+
+
+@pytest.mark.parametrize("name", OURS)
+def test_check_passes(name, every_device):
+    assert OURS[name].run(every_device) <= OURS[name].tolerance
+
+
+def test_every_kernel_is_launched_by_some_check():
+    launched = set()
+
+    class Watching(CpuBackend):
+        def load(self, source, binary):
+            def watched(name, launch):
+                return lambda *arguments: (launched.add(name), launch(*arguments))
+
+            return {name: watched(name, launch) for name, launch in super().load(source, binary).items()}
+
+    with serving(torch.device("cpu"), Watching()):
+        for check in OURS.values():
+            check.run(torch.device("cpu"))
+    assert launched == {name for source in package_sources() for name in source.signatures}
