@@ -1,0 +1,136 @@
+"""Time the reference workloads through the original import names, so one script serves both sides.
+
+    python benchmarks/workloads.py mesh --json original.json
+    any3d run benchmarks/workloads.py mesh --against original.json
+
+A figure is the median wall time of one call in ms, synchronised, after warm-up. Without --data, tori with as many
+triangles stand in for Spot and the Stanford Bunny.
+"""
+
+import argparse
+import fnmatch
+import json
+import math
+import statistics
+import time
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+
+from any3d.mesh import shapes
+
+STAND_INS = {"spot": (61, 48), "bunny": (230, 151)}
+
+
+def median_ms(call, device, seconds=0.4):
+    sync = torch.cuda.synchronize if device != "cpu" else lambda: None
+    for _ in range(3):
+        call()
+    times, end = [], time.perf_counter() + seconds
+    while len(times) < 5 or time.perf_counter() < end:
+        sync()
+        start = time.perf_counter()
+        call()
+        sync()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times) * 1e3
+
+
+def load(name, data):
+    """Vertices in the unit ball, triangles, texture coordinates and their triangles."""
+    if data is None:
+        return torus(*STAND_INS[name])
+    rows = [line.split() for line in (data / f"{name}.obj").read_text().splitlines() if line.strip()]
+    v = torch.tensor([[float(x) for x in r[1:4]] for r in rows if r[0] == "v"])
+    uv = torch.tensor([[float(x) for x in r[1:3]] for r in rows if r[0] == "vt"])
+    f = torch.tensor([[[int(i) - 1 for i in c.split("/")] for c in r[1:]] for r in rows if r[0] == "f"]).int()
+    v = v - (v.amax(0) + v.amin(0)) / 2
+    v = v / v.norm(dim=1).max()
+    return v, f[..., 0].contiguous(), uv if len(uv) else v[:, :2] / 2 + 0.5, f[..., -1].contiguous()
+
+
+def torus(rings, sides):
+    v, f = shapes.torus(rings, sides)
+    # Unrolled onto the unit square, with the triangles that close the two seams moved to its far side.
+    corners = torch.stack([f // sides / rings, f % sides / sides], -1)
+    corners += corners.amax(1, keepdim=True) - corners > 0.5
+    return v, f, corners.view(-1, 2), torch.arange(f.numel()).view(-1, 3).int()
+
+
+def subdivide(v, f):
+    edges, index = f[:, [0, 1, 1, 2, 2, 0]].view(-1, 2).sort(1)[0].unique(dim=0, return_inverse=True)
+    corners = torch.cat([f, index.view(-1, 3).int() + len(v)], 1)
+    return torch.cat([v, v[edges].mean(1)]), corners[:, [0, 3, 5, 3, 1, 4, 5, 4, 2, 3, 4, 5]].reshape(-1, 3)
+
+
+def orbit(v, views, distance=2.6, focal=2.4, near=0.1, far=20.0):
+    angle = torch.arange(views)[:, None] * 2 * math.pi / views + 0.3
+    x = v[:, 0] * angle.cos() + v[:, 2] * angle.sin()
+    z = v[:, 2] * angle.cos() - v[:, 0] * angle.sin() - distance
+    depth = -(far + near) / (far - near) * z - 2 * far * near / (far - near)
+    return torch.stack([x * focal, v[:, 1].expand_as(x) * focal, depth, -z], -1)
+
+
+def mesh_scenes(data):
+    """name, clip-space positions, triangles, uv, uv triangles, resolution"""
+    v, f, uv, ft = load("spot", data)
+    yield "spot_6k_1x512", orbit(v, 1), f, uv, ft, 512
+    yield "spot_6k_252x160", orbit(v, 252), f, uv, ft, 160
+    yield "spot_uv_atlas_1x4096", F.pad(F.pad(uv * 2 - 1, (0, 1)), (0, 1), value=1.0)[None], ft, uv, ft, 4096
+    yield "spot_from_inside_4x1024", orbit(v, 4, distance=0.0, focal=0.8), f, uv, ft, 1024
+    v, f, uv, ft = load("bunny", data)
+    yield "bunny_69k_8x1024", orbit(v, 8), f, uv, ft, 1024
+    v, f = subdivide(*subdivide(v, f))
+    yield "bunny_1m_4x1024", orbit(v, 4), f, v[:, :2] / 2 + 0.5, f, 1024
+    v = (torch.rand(20_000, 1, 3) - 0.5 + torch.randn(20_000, 3, 3) * 0.06).view(-1, 3)
+    f = torch.arange(len(v)).view(-1, 3).int()
+    yield "overdraw_20k_1x1024", orbit(v, 1), f, torch.rand(len(v), 2), f, 1024
+
+
+def mesh(device, data):
+    import nvdiffrast.torch as dr
+
+    ctx = dr.RasterizeCudaContext()
+    tex = torch.rand(1, 1024, 1024, 3, device=device, requires_grad=True)
+    for name, *tensors, size in mesh_scenes(data):
+        pos, tri, uv, uv_tri = (t.to(device).contiguous() for t in tensors)
+        pos.requires_grad_()
+        cotangent = torch.rand(len(pos), size, size, 3, device=device)
+
+        def render():
+            rast, db = dr.rasterize(ctx, pos, tri, (size, size))
+            st, st_da = dr.interpolate(uv[None], rast, uv_tri, db, "all")
+            color = dr.texture(tex, st, st_da) * (rast[..., 3:] > 0)
+            return dr.antialias(color, rast, pos, tri)
+
+        yield f"{name}/rasterize", torch.no_grad()(lambda: dr.rasterize(ctx, pos, tri, (size, size)))
+        yield f"{name}/render", torch.no_grad()(render)
+        yield f"{name}/train", lambda: torch.autograd.grad(render(), (pos, tex), cotangent)
+
+
+FAMILIES = {"mesh": mesh}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("family", choices=list(FAMILIES))
+    parser.add_argument("patterns", nargs="*", default=["*"])
+    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    parser.add_argument("--data", type=Path, help="a folder with spot.obj and bunny.obj")
+    parser.add_argument("--json", type=Path, help="write the times here")
+    parser.add_argument("--against", type=Path, help="the other side's --json, from the same machine")
+    args = parser.parse_intermixed_args()
+    torch.manual_seed(0)
+    results, other = {}, json.loads(args.against.read_text()) if args.against else {}
+    for name, call in FAMILIES[args.family](args.device, args.data):
+        if any(fnmatch.fnmatch(name, p) for p in args.patterns):
+            results[name] = median_ms(call, args.device)
+            ratio = f"{other[name] / results[name]:8.2f}x" if name in other else ""
+            print(f"{name:40}{results[name]:10.3f} ms{ratio}", flush=True)
+    if args.json:
+        args.json.write_text(json.dumps(results, indent=1))
+
+
+if __name__ == "__main__":
+    main()
