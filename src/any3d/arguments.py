@@ -1,7 +1,8 @@
 """Checking and normalising the arguments of the operations. Errors name the op, the argument and what came."""
 
 import operator
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -10,6 +11,7 @@ from any3d.runtime import aligned
 
 INT32_MAX = 2**31 - 1
 
+_T = TypeVar("_T")
 _FLOATS = torch.float32, torch.float16, torch.bfloat16
 _INDICES = torch.int32, torch.int64
 
@@ -25,6 +27,21 @@ def indices(op: str, name: str, value: Any, device: torch.device | None = None) 
     if _check_tensor(op, name, value, device, _INDICES) is torch.int64:
         value = value.clamp(-INT32_MAX - 1, INT32_MAX).int()  # a bare cast would wrap a bad index into a good one
     return aligned(value)
+
+
+def shaped(op: str, name: str, value: Any, device: torch.device, shape: tuple[int, ...]) -> Tensor:
+    """Like `floats`, for a tensor whose whole shape follows from the arguments before it."""
+    value = floats(op, name, value, device)
+    if value.shape != shape:
+        raise shape_error(op, name, str(list(shape)), value)
+    return value
+
+
+def choose(op: str, name: str, value: Any, choices: Mapping[Any, _T]) -> _T:
+    try:
+        return choices[value]
+    except (KeyError, TypeError):
+        raise ValueError(f"{op}: {name} must be one of {', '.join(map(repr, choices))}, got {value!r}") from None
 
 
 def integer(op: str, name: str, value: Any) -> int:

@@ -1,4 +1,7 @@
-"""Serving the original libraries' import names. Each package in this folder is imported under its own bare name.
+"""Serving the original libraries' import names.
+
+A package in this folder that bears such a name is imported under it. gsplat keeps its own Python package, and
+`gsplat_parts` supplies what that would compile.
 
 Nothing here imports PyTorch or anything slow, since it runs at the start of every Python process under `any3d run`.
 """
@@ -9,7 +12,9 @@ from collections.abc import MutableMapping, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
-NAMES = ("nvdiffrast",)
+from any3d.dropin import gsplat_parts
+
+NAMES = ("nvdiffrast", "gsplat", "diff_gaussian_rasterization", "simple_knn")
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 STARTUP_DIR = os.path.join(_HERE, "startup")
@@ -22,7 +27,8 @@ def install() -> None:
     """
     for name in served_names():
         module = sys.modules.get(name)
-        if module is not None and not (getattr(module, "__file__", None) or "").startswith(_HERE):
+        ours = gsplat_parts.is_overlaid() if name == "gsplat" else str(getattr(module, "__file__", "")).startswith(_HERE)
+        if module is not None and not ours:
             raise RuntimeError(
                 f"any3d.install() came after 'import {name}', which loaded {module!r}. "
                 f"Call it first, or keep the original with ANY3D_SKIP={name}."
@@ -60,4 +66,6 @@ class _Finder:
         self._names = names
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name.partition(".")[0] == "gsplat":
+            return gsplat_parts.find_spec(name, path) if "gsplat" in self._names else None
         return PathFinder.find_spec(name, [_HERE]) if name in self._names else None

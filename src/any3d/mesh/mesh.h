@@ -1,20 +1,6 @@
-// Triangles, their ids in `rast`, and the little vector algebra that the mesh kernels share.
+// Triangles, their ids in `rast`, and the view from a pixel.
 
-// Our own type, because HIP gives float3 operators and CUDA does not.
-struct Vec3 {
-  float x, y, z;
-};
-DEVICE Vec3 operator+(Vec3 a, Vec3 b) { return {a.x + b.x, a.y + b.y, a.z + b.z}; }
-DEVICE Vec3 operator-(Vec3 a, Vec3 b) { return {a.x - b.x, a.y - b.y, a.z - b.z}; }
-DEVICE Vec3 operator*(Vec3 a, float s) { return {a.x * s, a.y * s, a.z * s}; }
-DEVICE float dot(Vec3 a, Vec3 b) { return a.x * b.x + a.y * b.y + a.z * b.z; }
-DEVICE Vec3 cross(Vec3 a, Vec3 b) { return {a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x}; }
-DEVICE float largest(Vec3 a) { return fmaxf(fmaxf(fabsf(a.x), fabsf(a.y)), fabsf(a.z)); }
-
-// Member by member: a choice between whole structs makes AMD's compiler keep them in scratch memory.
-DEVICE Vec3 select(bool first, Vec3 a, Vec3 b) {
-  return {first ? a.x : b.x, first ? a.y : b.y, first ? a.z : b.z};
-}
+#include "vec3.h"
 
 // A float holds every integer up to 2^24. Larger ids take the bit patterns that follow, one each.
 constexpr int EXACT_IDS = 1 << 24;
@@ -62,7 +48,7 @@ DEVICE float pixel_centre(int i, int size) {
 
 // A clip-space vertex as (x, y, w), moved so that the point (cx, cy) of the screen is the origin.
 DEVICE Vec3 seen_from(float4 vertex, float cx, float cy) {
-  return {fmaf(-cx, vertex.w, vertex.x), fmaf(-cy, vertex.w, vertex.y), vertex.w};
+  return {fused(-cx, vertex.w, vertex.x), fused(-cy, vertex.w, vertex.y), vertex.w};
 }
 
 // The power of two that brings `magnitude` near 1. Clip-space geometry is the same at every scale, and this one keeps

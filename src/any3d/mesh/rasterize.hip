@@ -24,8 +24,6 @@ struct Triangle {
   bool crosses_frustum;
 };
 
-DEVICE bool is_finite(float4 v) { return is_finite(v.x) && is_finite(v.y) && is_finite(v.z) && is_finite(v.w); }
-
 // An item is one triangle in one image.
 struct Scene {
   const float4* pos;

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from any3d.arguments import floats, shape_error
+from any3d.arguments import choose, floats, shape_error
 from any3d.autograd import KernelFunction
 from any3d.mesh.mip import Mip, Pyramid, mip_backward, mip_floats, mip_forward, pack_levels, read_texture
 from any3d.runtime import Kernel, Program, empty, zeros
@@ -56,8 +56,8 @@ def texture(
     chooses_level = uv_da is not None or mip_level_bias is not None
     if filter_mode == "auto":
         filter_mode = "linear-mipmap-linear" if chooses_level else "linear"
-    filter_name = _choose("filter_mode", filter_mode, _FILTERS)
-    boundary_name = _choose("boundary_mode", boundary_mode, _BOUNDARIES)
+    filter_name = choose(_OP, "filter_mode", filter_mode, _FILTERS)
+    boundary_name = choose(_OP, "boundary_mode", boundary_mode, _BOUNDARIES)
     tex, pyramid = read_texture(_OP, tex, boundary_mode == "cube", max_mip_level)
     uv = _read_uv(uv, tex)
 
@@ -89,12 +89,6 @@ class _Call(NamedTuple):
         """The trailing arguments of both kernels, which end with the number of pixels."""
         batch, height, width, _ = uv.shape
         return *self.pyramid[:4], height * width, batch * height * width
-
-
-def _choose(name: str, value: Any, choices: dict[str, str]) -> str:
-    if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{_OP}: {name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
-    return choices[value]
 
 
 def _read_uv(uv: Any, tex: Tensor) -> Tensor:

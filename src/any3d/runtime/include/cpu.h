@@ -80,6 +80,22 @@ DEVICE int __popcll(u64 bits) { return __builtin_popcountll(bits); }
 DEVICE int __ffs(u32 bits) { return __builtin_ffs(bits); }
 DEVICE int __ffsll(u64 bits) { return __builtin_ffsll(bits); }
 
+// A power of two times a Taylor series around it. Unlike a call into the C library, a loop over it can be vectorised.
+DEVICE float fast_exp2(float x) {
+  const float whole = rintf(x < -126.f ? -126.f : x > 127.f ? 127.f : x), y = (x - whole) * 0.69314718f;
+  const float series = 1.f + y * (1.f + y * (1.f / 2 + y * (1.f / 6 + y * (1.f / 24 + y * (1.f / 120 + y * (1.f / 720))))));
+  return x < -126.f ? 0.f : series * __uint_as_float(__float_as_uint(whole + (0x1.8p23f + 127.f)) << 23);
+}
+
+// Without the instruction, fmaf would be a slow library call, and the compiler cannot fuse anything by itself.
+#if defined(__FMA__) || defined(__aarch64__)
+DEVICE float fused(float a, float b, float c) { return fmaf(a, b, c); }
+#else
+DEVICE float fused(float a, float b, float c) { return a * b + c; }
+#endif
+
+DEVICE float fast_reciprocal(float x) { return 1.f / x; }
+
 template <class T, class V> DEVICE T atomicAdd(T* cell, V value) {
   return __atomic_fetch_add(cell, (T)value, __ATOMIC_RELAXED);
 }

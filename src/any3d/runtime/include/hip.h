@@ -12,3 +12,6 @@ DEVICE void sync_wave(Site) {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
 }
 }  // namespace any3d
+
+DEVICE float fast_exp2(float x) { return __builtin_amdgcn_exp2f(x); }
+DEVICE float fast_reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }

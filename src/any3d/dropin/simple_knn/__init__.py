@@ -1,0 +1,1 @@
+"""simple_knn's interface, served by any3d."""

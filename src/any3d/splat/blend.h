@@ -1,0 +1,94 @@
+// What the two passes of blending share. A splat has CHANNELS colours, and its depth as one more if DEPTH is set.
+//
+// A block draws 16 x 16 pixels, and stages the tile's splats in shared memory a batch at a time. The pixels are cut into
+// patches, each drawn by one wave. Its lanes test as many splats against the patch at once, and then visit only those
+// that touch it. A block of one thread has all the patches, and a loop over a patch's pixels that can be vectorised.
+
+#include "reach.h"
+
+constexpr int FEATURES = CHANNELS + DEPTH;
+constexpr float MOST_ALPHA = INRIA ? 0.99f : 0.999f;
+constexpr float LEAST_TRANSMITTANCE = 1e-4f;
+
+constexpr int PATCH_PIXELS = WAVE == 1 ? 32 : TILE * TILE / WAVES_PER_BLOCK;
+constexpr int PATCH_WIDTH = PATCH_PIXELS > 64 ? 16 : 8, PATCH_HEIGHT = PATCH_PIXELS / PATCH_WIDTH;
+constexpr int PATCHES = TILE * TILE / PATCH_PIXELS / WAVES_PER_BLOCK;  // of one wave
+constexpr int PIXELS = PATCH_PIXELS / WAVE;                            // of one lane in one patch
+
+// The pixels of one block. A tile of the list is `tile_size` wide, and takes several blocks if that is more than TILE.
+struct Region {
+  i64 tile, image;
+  int left, top, right, bottom, width, height;
+
+  DEVICE Region(int width, int height, int tile_size, int columns, int rows) : width(width), height(height) {
+    const int side = (tile_size + TILE - 1) / TILE, part = block_index() % (side * side);
+    tile = block_index() / (side * side), image = tile / (columns * rows);
+    const int within = tile - image * columns * rows, x = within % columns * tile_size, y = within / columns * tile_size;
+    left = x + part % side * TILE, top = y + part / side * TILE;
+    right = min(x + tile_size, width), bottom = min(y + tile_size, height);
+  }
+
+  DEVICE int patch_left(int patch) const { return left + (wave_in_block() * PATCHES + patch) % (TILE / PATCH_WIDTH) * PATCH_WIDTH; }
+  DEVICE int patch_top(int patch) const { return top + (wave_in_block() * PATCHES + patch) / (TILE / PATCH_WIDTH) * PATCH_HEIGHT; }
+
+  DEVICE bool patch_touched(int patch, const Bell& bell, float margin) const {
+    const float x = patch_left(patch) + 0.5f, y = patch_top(patch) + 0.5f;
+    return bell.touches(x - margin, y - margin, x + (PATCH_WIDTH - 1) + margin, y + (PATCH_HEIGHT - 1) + margin);
+  }
+};
+
+// One of a lane's pixels.
+struct Sample {
+  bool inside;
+  i64 pixel, first_value, channel_step;  // the last two index an image of FEATURES channels
+  float x, y;
+
+  // `offsets`, unless null, moves each pixel's sample. Inria's images have their channels first.
+  DEVICE Sample(const Region& region, int patch, int number, const float2* offsets) {
+    const int place = number * WAVE + lane_index();
+    const int column = region.patch_left(patch) + place % PATCH_WIDTH, row = region.patch_top(patch) + place / PATCH_WIDTH;
+    const i64 area = (i64)region.width * region.height, within = (i64)row * region.width + column;
+    inside = column < region.right && row < region.bottom;
+    pixel = region.image * area + within;
+    first_value = INRIA ? region.image * area * FEATURES + within : pixel * FEATURES, channel_step = INRIA ? area : 1;
+    x = column + 0.5f, y = row + 0.5f;
+    if (offsets && inside) x += offsets[pixel].x, y += offsets[pixel].y;
+  }
+};
+
+struct alignas(16) Staged {
+  Bell bell;
+  float opacity;
+  int index;
+  float features[FEATURES];
+
+  // How much of a pixel the splat would cover, before the cap: 0 where it is skipped.
+  DEVICE float alpha_at(float dx, float dy) const {
+    const float falloff = bell.falloff(dx, dy), alpha = opacity * fast_exp2(-falloff);
+    return (falloff >= 0.f) & (alpha >= LEAST_ALPHA) ? alpha : 0.f;
+  }
+};
+
+struct Splats {
+  const float2* means2d;
+  const float4* shapes;
+  const float *colors, *depths;
+  int count;
+
+  // A list may come from the user. A splat that does not exist is staged as one that is nowhere visible.
+  DEVICE void stage(i64 key, Staged& staged) const {
+    const int index = (int)key;
+    if ((u32)index >= (u32)count) {
+      staged = {{0.f, 0.f, 1.f, 0.f, 1.f, -1.f}};
+      return;
+    }
+    const float4 shape = shapes[index];
+    staged.bell = Bell::of(means2d[index], shape), staged.opacity = shape.w, staged.index = index;
+    UNROLL for (int c = 0; c < CHANNELS; c++) staged.features[c] = colors[(i64)index * CHANNELS + c];
+    if (DEPTH) staged.features[FEATURES - 1] = depths[index];
+  }
+};
+
+// On a GPU these loops are unrolled, so that the arrays which they index stay in registers.
+#define FOR_EACH_PIXEL(patch, p) \
+  for (int patch = 0; patch < PATCHES; patch++) UNROLL for (int p = 0; p < PIXELS; p++)

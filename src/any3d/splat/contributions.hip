@@ -1,0 +1,27 @@
+// Lists the (splat, pixel) pairs that blending would use, for part of each tile's list.
+#pragma any3d generic
+#pragma any3d variant "CHANNELS=0 DEPTH=1 INRIA=0"
+
+#include "blend.h"
+
+// A thread walks one pixel. It counts into `ends` if `found` is null, and otherwise writes up to its running total there.
+KERNEL contributions(const float2* __restrict__ means2d, const float4* __restrict__ shapes, const float* __restrict__ transmittances,
+                     const i64* __restrict__ ranges, const i64* __restrict__ keys, i64* ends, i64* __restrict__ found, i64 first,
+                     i64 end, int splats, i64 pixels, int width, int height, int tile_size, int columns, int rows) {
+  const i64 pixel = thread_index();
+  if (pixel >= pixels) return;
+  const int x = pixel % width, y = pixel / width % height;
+  const i64* range = ranges + 2 * ((pixel / width / height * rows + y / tile_size) * columns + x / tile_size);
+  i64 next = found && pixel ? ends[pixel - 1] : 0;
+  float through = transmittances[pixel];
+  for (i64 i = range[0] + first; i < min(range[1], range[0] + end); i++) {
+    if ((u64)keys[i] >= (u64)splats) continue;
+    const Staged splat = {Bell::of(means2d[keys[i]], shapes[keys[i]]), shapes[keys[i]].w};
+    const float alpha = min(splat.alpha_at(splat.bell.x - (x + 0.5f), splat.bell.y - (y + 0.5f)), MOST_ALPHA);
+    if (alpha == 0.f) continue;
+    if (!((through *= 1.f - alpha) > LEAST_TRANSMITTANCE)) break;
+    if (found) found[next] = keys[i];
+    next++;
+  }
+  if (!found) ends[pixel] = next;
+}

@@ -1,0 +1,119 @@
+"""The renderer under the rules of diff_gaussian_rasterization and its forks."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from any3d.arguments import floats, shape_error, shaped
+from any3d.splat.blend import Canvas, blend_lists
+from any3d.splat.lens import read_size
+from any3d.splat.project import Rules, project_by
+from any3d.splat.tiles import list_tiles
+
+NEAR = 0.2
+
+_OP = "GaussianRasterizer"
+
+
+class View(NamedTuple):
+    """The matrices multiply row vectors from the left."""
+
+    width: int
+    height: int
+    tan_x: float
+    tan_y: float
+    viewmatrix: Tensor
+    projmatrix: Tensor
+    eye: Tensor
+    background: Tensor
+    scale_modifier: float = 1.0
+    blur: float = 0.3
+    compensation: str = "NONE"
+    """One of project.hip's: "NONE", "MIP" or "FLOORED"."""
+    offsets: Tensor | None = None
+
+
+def render(
+    view: View,
+    means: Tensor,
+    sink: Tensor | None,
+    opacities: Tensor,
+    colors: Tensor,
+    degree: int | None,
+    scales: Tensor | None,
+    rotations: Tensor | None,
+    covars: Tensor | None,
+    depth_power: int = 0,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The image [channels, height, width], its alpha [1, height, width], and the radii [N].
+
+    With `depth_power` 1 or -1, a fourth channel blends the depth or its inverse. `sink` [N, 3] only receives the
+    gradient of each splat's place in device coordinates, and under "MIP" the sum of its magnitudes as the third.
+    """
+    means = floats(_OP, "means3D", means)
+    if means.ndim != 2 or means.shape[1] != 3:
+        raise shape_error(_OP, "means3D", "[N, 3]", means)
+    device, count, (width, height) = means.device, len(means), read_size(_OP, view.width, view.height)
+    lens = float(view.blur), float(view.scale_modifier), float(view.tan_x), float(view.tan_y)
+    rules = Rules("INRIA", view.compensation, degree, width, height, *lens, False, NEAR, 0, 0)
+    viewmatrix, projmatrix = (_constant(name, getattr(view, name), device, 1, 4, 4) for name in View._fields[4:6])
+    eye = None if degree is None else _constant("campos", view.eye, device, 1, 3)
+    opacities = floats(_OP, "opacities", opacities, device)
+    opacities = opacities.view(count) if opacities.shape == (count, 1) else opacities
+    splats = project_by(rules, _OP, means, rotations, scales, covars, opacities, colors, viewmatrix, projmatrix, eye)
+    if splats.colors is None or splats.colors.shape[-1] != 3:
+        raise shape_error(_OP, "colors_precomp", f"[{count}, 3]", colors)
+
+    offsets = jitter = None
+    if view.offsets is not None:
+        offsets = shaped(_OP, "subpixel_offset", view.offsets, device, (height, width, 2)).detach()
+        jitter = offsets.nan_to_num(0.0, 0.0, 0.0).abs().max()
+    means2d, magnitudes = splats.means2d, list[Tensor]()
+    if sink is not None and sink.requires_grad:
+        if sink.ndim != 2 or len(sink) != count or sink.shape[1] < 2:
+            raise shape_error(_OP, "means2D", f"[{count}, 3]", sink)
+        means2d = _Sink.apply(means2d, sink, (width / 2, height / 2), magnitudes)
+    report = magnitudes.append if view.compensation == "MIP" and means2d is not splats.means2d else None
+    lists = list_tiles(splats, width, height, True, jitter)
+    canvas = Canvas(torch.Size([1]), width, height, lists, report, True, offsets, jitter)
+
+    depths = None
+    if depth_power:
+        depths = splats.depths if depth_power == 1 else splats.depths.clamp_min(NEAR).reciprocal()
+    background = _constant("bg", view.background, device, 1, 3)
+    image, alpha = blend_lists(means2d, splats.shapes, splats.colors, depths, background, canvas)
+    return image, alpha, splats.radii[0, :, 0].contiguous()
+
+
+def in_front(means: Tensor, viewmatrix: Tensor) -> Tensor:
+    """Which of [N, 3] points are far enough in front of the camera to be drawn."""
+    means = floats("markVisible", "positions", means).detach()
+    if means.ndim != 2 or means.shape[1] != 3:
+        raise shape_error("markVisible", "positions", "[N, 3]", means)
+    matrix = _constant("viewmatrix", viewmatrix, means.device, 4, 4)
+    return (means * matrix[:3, 2]).sum(1) + matrix[3, 2] > NEAR
+
+
+def _constant(name: str, value: Any, device: torch.device, *shape: int) -> Tensor:
+    """The original reads a setting as so many floats, whatever its shape, and gives it no gradient."""
+    value = floats(_OP, name, value, device)
+    if value.numel() != torch.Size(shape).numel():
+        raise shape_error(_OP, name, str([size for size in shape if size > 1]), value)
+    return value.detach().view(shape)
+
+
+class _Sink(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, means2d: Tensor, sink: Tensor, scale: tuple[float, float], magnitudes: list[Tensor]) -> Tensor:
+        ctx.shape, ctx.scale, ctx.magnitudes = sink.shape, scale, magnitudes
+        return means2d.view_as(means2d)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (scale_x, scale_y), sunk = ctx.scale, grad.new_zeros(ctx.shape)
+        sunk[:, 0], sunk[:, 1] = grad[0, :, 0] * scale_x, grad[0, :, 1] * scale_y
+        if ctx.magnitudes and ctx.shape[1] > 2:
+            absolute = ctx.magnitudes.pop()[0]
+            sunk[:, 2] = absolute[:, 0] * scale_x + absolute[:, 1] * scale_y
+        return grad, sunk, None, None

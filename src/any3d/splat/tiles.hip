@@ -1,0 +1,132 @@
+// The splats of each tile, front to back.
+//
+// tiles_visit counts each tile's splats, tiles_reserve gives each tile a range of the list, and tiles_visit runs again
+// to fill it. Counting and filling are one kernel, so they cannot disagree about a borderline tile. tiles_sort then
+// orders each range. A key is the depth above the splat's index, so the result is the same whatever order they came in.
+//
+// `ranges` is a (start, end) pair for each tile, followed by the total and the longest length.
+#pragma any3d generic
+
+#include "reach.h"
+
+struct Visitor {
+  Bell bell;
+  TileBox box;
+  int first_tile;  // of the splat's image
+  i64 key;
+
+  DEVICE Visitor from_lane(int lane) const {
+    return {{wave_read(bell.x, lane), wave_read(bell.y, lane), wave_read(bell.xx, lane), wave_read(bell.xy, lane),
+             wave_read(bell.yy, lane), wave_read(bell.cutoff, lane)},
+            {wave_read(box.left, lane), wave_read(box.top, lane), wave_read(box.right, lane), wave_read(box.bottom, lane)},
+            wave_read(first_tile, lane), wave_read(key, lane)};
+  }
+
+  // `margin` is how far a pixel's sample may lie from its centre.
+  DEVICE void visit(int column, int row, int columns, float margin, u64* ranges, i64* keys) const {
+    const float left = column * TILE + 0.5f, top = row * TILE + 0.5f;
+    if (!bell.touches(left - margin, top - margin, left + (TILE - 1) + margin, top + (TILE - 1) + margin)) return;
+    u64* end = ranges + 2 * ((i64)first_tile + row * columns + column) + 1;
+    if (keys) keys[atomicAdd(end, 1ull)] = key;
+    else atomicAdd(end, 1ull);
+  }
+};
+
+// Orders like the float, as a signed integer.
+DEVICE i64 depth_key(float depth, int index) {
+  const int bits = __float_as_int(depth + 0.f);
+  return (i64)((u64)(u32)(bits < 0 ? bits ^ 0x7fffffff : bits) << 32 | (u32)index);
+}
+
+// Counts if `keys` is null. A splat with a colour that is not finite is left out. `jitter` may be null.
+KERNEL tiles_visit(const int2* __restrict__ radii, const float2* __restrict__ means2d, const float* __restrict__ depths,
+                   const float4* __restrict__ shapes, const float* __restrict__ colors, const float* __restrict__ jitter,
+                   u64* ranges, i64* __restrict__ keys, int splats, int per_image, int channels, int columns, int rows, bool inria) {
+  constexpr int FEW_TILES = 12;
+  const i64 index = thread_index();
+  const float margin = jitter ? *jitter : 0.f;
+  Visitor own = {};
+  if (index < splats && radii[index].x > 0 && radii[index].y > 0) {
+    const float2 mean = means2d[index];
+    const float4 shape = shapes[index];
+    bool usable = is_finite(shape) && is_finite(mean.x) && is_finite(mean.y) && is_finite(depths[index]) && shape.w >= LEAST_ALPHA;
+    for (int channel = 0; channel < channels; channel++) usable &= is_finite(colors[index * channels + channel]);
+    if (usable)
+      own = {Bell::of(mean, shape), TileBox::around(mean, radii[index], columns, rows, inria),
+             (int)index / per_image * columns * rows, depth_key(depths[index], index)};
+  }
+
+  const int count = own.box.count();
+  for (int i = 0, column = own.box.left, row = own.box.top; i < count && count <= FEW_TILES; i++) {
+    own.visit(column, row, columns, margin, ranges, keys);
+    if (++column == own.box.right) column = own.box.left, row++;
+  }
+  // The whole wave shares the tiles of a large splat.
+  for (LaneMask large = wave_ballot(count > FEW_TILES); large; large &= large - 1) {
+    const Visitor shared = own.from_lane(first_lane(large));
+    const u32 width = shared.box.right - shared.box.left, tiles = shared.box.count();
+    for (u32 i = lane_index(); i < tiles; i += WAVE)
+      shared.visit(shared.box.left + i % width, shared.box.top + i / width, columns, margin, ranges, keys);
+  }
+}
+
+// Turns each count into an empty range with that much room after it. The ranges need not be in the order of the tiles.
+KERNEL tiles_reserve(u64* ranges, int tiles) {
+  const i64 tile = thread_index();
+  u64* totals = ranges + 2 * (i64)tiles;
+  const u64 count = tile < tiles ? ranges[2 * tile + 1] : 0, through_here = wave_prefix_sum(count);
+  const u64 earlier = lane_index() == WAVE - 1 ? atomicAdd(totals, through_here) : 0;
+  const u64 start = wave_read(earlier, WAVE - 1) + through_here - count;
+  if (tile < tiles) ranges[2 * tile] = ranges[2 * tile + 1] = start;
+  if (count) atomicMax(totals + 1, count);
+}
+
+// A bitonic network in which every comparison puts the smaller key first, so that keys past the end, which count as
+// infinite, never move and need not exist. One step compares across `span`, as a mirror image or at a fixed distance.
+DEVICE void compare_across(i64* keys, u32 count, u32 span, bool mirrored) {
+  for (u32 pair = threadIdx.x;; pair += BLOCK) {
+    const u32 low = 2 * pair - (pair & (span - 1)), high = mirrored ? low ^ (2 * span - 1) : low + span;
+    if (low >= count) break;
+    if (high >= count) continue;
+    const i64 a = keys[low], b = keys[high];
+    if (a > b) keys[low] = b, keys[high] = a;
+  }
+  __syncthreads();
+}
+
+// Merges each two neighbouring sorted runs of `run` keys, but only by the steps that span at least `least`.
+DEVICE void merge_runs(i64* keys, u32 count, u32 run, u32 least) {
+  for (u32 span = run; span >= least; span /= 2) compare_across(keys, count, span, span == run);
+}
+
+constexpr u32 SHARED_KEYS = 2048;
+
+// Loads each piece that fits in shared memory, lets `steps` work on it, and stores it.
+template <class Steps> DEVICE void piece_by_piece(i64* keys, u32 count, i64* piece, Steps steps) {
+  for (u32 first = 0; first < count; first += SHARED_KEYS) {
+    const u32 length = min(count - first, SHARED_KEYS);
+    for (u32 i = threadIdx.x; i < length; i += BLOCK) piece[i] = keys[first + i];
+    __syncthreads();
+    steps(length);
+    for (u32 i = threadIdx.x; i < length; i += BLOCK) keys[first + i] = piece[i];
+    __syncthreads();
+  }
+}
+
+// A block sorts one tile, unless it has more than `most` splats.
+KERNEL tiles_sort(const i64* __restrict__ ranges, i64* keys, int tiles, i64 most) {
+  __shared__ i64 piece[SHARED_KEYS];
+  if (block_index() >= tiles) return;
+  const i64 start = ranges[2 * block_index()], count = ranges[2 * block_index() + 1] - start;
+  if (count < 2 || count > most) return;
+  keys += start;
+  piece_by_piece(keys, count, piece, [&](u32 length) {
+    for (u32 run = 1; run < length; run *= 2) merge_runs(piece, length, run, 1);
+  });
+  for (u32 run = SHARED_KEYS; run < count; run *= 2) {
+    merge_runs(keys, count, run, SHARED_KEYS);
+    piece_by_piece(keys, count, piece, [&](u32 length) {
+      for (u32 span = SHARED_KEYS / 2; span; span /= 2) compare_across(piece, length, span, false);
+    });
+  }
+}
