@@ -37,6 +37,14 @@ def median_ms(call, device, seconds=0.4):
     return statistics.median(times) * 1e3
 
 
+def peak_megabytes(call):
+    """The most that the GPU's allocator holds during one call, beyond what it held before."""
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    call()
+    return (torch.cuda.max_memory_allocated() - before) / 2**20
+
+
 def load(name, data):
     """Vertices in the unit ball, triangles, texture coordinates and their triangles."""
     if data is None:
@@ -109,7 +117,46 @@ def mesh(device, data):
         yield f"{name}/train", lambda: torch.autograd.grad(render(), (pos, tex), cotangent)
 
 
-FAMILIES = {"mesh": mesh}
+def surface(count, data):
+    v, f, _, _ = load("bunny", data)
+    corners = v[f.long()]
+    area = torch.linalg.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]).norm(dim=1)
+    weights = F.normalize(-torch.rand(count, 3, 1).clamp_min(1e-9).log(), p=1, dim=1)
+    return (corners[torch.multinomial(area, count, replacement=True)] * weights).sum(1)
+
+
+def splat(device, data):
+    from gsplat import rasterization
+
+    for name, count, width, height, degree in [
+        ("object_30k_512", 30_000, 512, 512, 0),
+        ("object_400k_1024", 400_000, 1024, 1024, 0),
+        ("scene_2m_1080p", 2_000_000, 1920, 1080, 3),
+    ]:
+        means = surface(count, data)
+        size = 1.2 / math.sqrt(count)
+        if name.startswith("scene"):  # an object inside a cloud of clutter
+            means[count // 4 :] = F.normalize(torch.randn(count * 3 // 4, 3)) * (
+                3.5 + 3 * torch.rand(count * 3 // 4, 1)
+            )
+            size = size * 2 * means.norm(dim=1, keepdim=True).clamp_min(1)
+        scales = size * (torch.randn(count, 3) * 0.7).exp()
+        sh = torch.randn(count, (degree + 1) ** 2, 3) * 0.2
+        params = [means, torch.randn(count, 4), scales, (torch.randn(count) * 2).sigmoid(), sh]
+        params = [p.to(device).requires_grad_() for p in params]
+        view = torch.eye(4, device=device)[None]
+        view[0, 2, 3] = 2.6
+        k = torch.tensor([[[1.2 * height, 0, width / 2], [0, 1.2 * height, height / 2], [0, 0, 1]]], device=device)
+        cotangent = torch.rand(1, height, width, 3, device=device)
+
+        def render():
+            return rasterization(*params, view, k, width, height, sh_degree=degree, packed=False)[0]
+
+        yield f"{name}/render", torch.no_grad()(render)
+        yield f"{name}/train", lambda: torch.autograd.grad(render(), params, cotangent)
+
+
+FAMILIES = {"mesh": mesh, "splat": splat}
 
 
 def main():
@@ -127,7 +174,8 @@ def main():
         if any(fnmatch.fnmatch(name, p) for p in args.patterns):
             results[name] = median_ms(call, args.device)
             ratio = f"{other[name] / results[name]:8.2f}x" if name in other else ""
-            print(f"{name:40}{results[name]:10.3f} ms{ratio}", flush=True)
+            memory = "" if args.device == "cpu" else f"{peak_megabytes(call):9.1f} MB"
+            print(f"{name:40}{results[name]:10.3f} ms{memory}{ratio}", flush=True)
     if args.json:
         args.json.write_text(json.dumps(results, indent=1))
 

@@ -45,3 +45,28 @@ def antialias(t, o):
     o = dict(o)
     topology = dr.antialias_construct_topology_hash(t["tri"]) if o.pop("prebuilt", False) else None
     return {"out": dr.antialias(t["color"], t["rast"], t["pos"], t["tri"], topology, **o)}
+
+
+def gsplat(t, o):
+    from gsplat import rasterization
+
+    colors, alphas, meta = rasterization(**{"quats": None, "scales": None, **t}, **o)
+    out = {"colors": colors, "alphas": alphas}
+    if not o["packed"]:
+        seen = (meta["radii"] > 0).all(-1)
+        out["radii"] = meta["radii"] * seen[..., None]
+        out["means2d"] = torch.where(seen[..., None], meta["means2d"], 0).detach()
+        out["depths"] = torch.where(seen, meta["depths"], 0).detach()
+        out["conics"] = torch.where(seen[..., None], meta["conics"], 0).detach()
+    return out
+
+
+def diff_gaussian(t, o):
+    from diff_gaussian_rasterization import GaussianRasterizationSettings, GaussianRasterizer
+
+    camera = ("bg", "viewmatrix", "projmatrix", "campos", "subpixel_offset")
+    settings = GaussianRasterizationSettings(
+        prefiltered=False, debug=False, **o, **{k: v for k, v in t.items() if k in camera}
+    )
+    result = GaussianRasterizer(settings)(**{k: v for k, v in t.items() if k not in camera})
+    return dict(zip(("color", "radii", "depth", "alpha"), result))

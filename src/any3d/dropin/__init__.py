@@ -27,7 +27,9 @@ def install() -> None:
     """
     for name in served_names():
         module = sys.modules.get(name)
-        ours = gsplat_parts.is_overlaid() if name == "gsplat" else str(getattr(module, "__file__", "")).startswith(_HERE)
+        ours = (
+            gsplat_parts.is_overlaid() if name == "gsplat" else str(getattr(module, "__file__", "")).startswith(_HERE)
+        )
         if module is not None and not ours:
             raise RuntimeError(
                 f"any3d.install() came after 'import {name}', which loaded {module!r}. "

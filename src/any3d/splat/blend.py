@@ -156,7 +156,10 @@ class _Blend(KernelFunction):
         if canvas.inria:
             outputs = empty(features, *plane, device=device), empty(1, *plane, device=device)
         else:
-            outputs = empty(*canvas.images, *plane, features, device=device), empty(*canvas.images, *plane, 1, device=device)
+            outputs = (
+                empty(*canvas.images, *plane, features, device=device),
+                empty(*canvas.images, *plane, 1, device=device),
+            )
         kernel = _FORWARD.kernel("blend_forward", device, **defines)
         threads, sizes = canvas.launch(kernel.block)
         lists = canvas.offsets, canvas.jitter, canvas.lists.ranges, canvas.lists.keys

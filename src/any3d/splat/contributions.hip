@@ -15,12 +15,13 @@ KERNEL contributions(const float2* __restrict__ means2d, const float4* __restric
   i64 next = found && pixel ? ends[pixel - 1] : 0;
   float through = transmittances[pixel];
   for (i64 i = range[0] + first; i < min(range[1], range[0] + end); i++) {
-    if ((u64)keys[i] >= (u64)splats) continue;
-    const Staged splat = {Bell::of(means2d[keys[i]], shapes[keys[i]]), shapes[keys[i]].w};
+    const u32 index = keys[i];
+    if (index >= (u32)splats) continue;
+    const Staged splat = {Bell::of(means2d[index], shapes[index]), shapes[index].w};
     const float alpha = min(splat.alpha_at(splat.bell.x - (x + 0.5f), splat.bell.y - (y + 0.5f)), MOST_ALPHA);
     if (alpha == 0.f) continue;
     if (!((through *= 1.f - alpha) > LEAST_TRANSMITTANCE)) break;
-    if (found) found[next] = keys[i];
+    if (found) found[next] = index;
     next++;
   }
   if (!found) ends[pixel] = next;

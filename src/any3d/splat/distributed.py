@@ -37,7 +37,9 @@ class Shards:
         rows = _Exchange.apply(rows, [count * self._gaussians[self._rank] for count in self._cameras], received)
         shards = zip(rows.split(received), self._gaussians, strict=True)
         joined = torch.cat([shard.view(cameras, count, rows.shape[1]) for shard, count in shards], 1)
-        radii, means2d, depths, shapes, *rest = (part.contiguous() for part in joined.split([p.shape[-1] for p in parts], -1))
+        radii, means2d, depths, shapes, *rest = (
+            part.contiguous() for part in joined.split([p.shape[-1] for p in parts], -1)
+        )
         return Splats(radii.int(), means2d, depths[..., 0], shapes, rest[0] if rest else None)
 
 

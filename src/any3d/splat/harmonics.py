@@ -76,7 +76,9 @@ class _Harmonics(KernelFunction):
     @staticmethod
     def compute(directions: Tensor, coefficients: Tensor, radii: Tensor | None, degree: int) -> Tensor:
         values = empty(*directions.shape, device=directions.device)
-        harmonics_forward((directions, coefficients, None, None, radii), values, degree, (1, 1, values.numel() // 3), False)
+        harmonics_forward(
+            (directions, coefficients, None, None, radii), values, degree, (1, 1, values.numel() // 3), False
+        )
         return values
 
     @staticmethod

@@ -105,7 +105,9 @@ def _constant(name: str, value: Any, device: torch.device, *shape: int) -> Tenso
 
 class _Sink(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, means2d: Tensor, sink: Tensor, scale: tuple[float, float], magnitudes: list[Tensor]) -> Tensor:
+    def forward(
+        ctx: Any, means2d: Tensor, sink: Tensor, scale: tuple[float, float], magnitudes: list[Tensor]
+    ) -> Tensor:
         ctx.shape, ctx.scale, ctx.magnitudes = sink.shape, scale, magnitudes
         return means2d.view_as(means2d)
 

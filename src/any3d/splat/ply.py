@@ -13,7 +13,16 @@ from torch import Tensor
 
 from any3d.splat.harmonics import MAX_DEGREE
 
-_KINDS = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "float": "f4", "double": "f8"}
+_KINDS = {
+    "char": "i1",
+    "uchar": "u1",
+    "short": "i2",
+    "ushort": "u2",
+    "int": "i4",
+    "uint": "u4",
+    "float": "f4",
+    "double": "f8",
+}
 _KINDS |= {np.dtype(code).name: code for code in _KINDS.values()}
 _BYTE_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">", "ascii": ""}
 _MEANS, _QUATS = ["x", "y", "z"], [f"rot_{i}" for i in range(4)]
@@ -63,7 +72,12 @@ def write_ply(path: str | os.PathLike[str], gaussians: Gaussians) -> None:
     logits, logs = opacities.logit(1e-12)[:, None], scales.abs().clamp_min(1e-30).log()
     table = torch.cat([means, torch.zeros_like(means), coefficients[:, 0], rest, logits, logs, quats], 1)
     names = [*_MEANS, "nx", "ny", "nz", *_BASE_COLOR, *_rest_names(rest.shape[1]), "opacity", *_SCALES, *_QUATS]
-    header = ["ply", "format binary_little_endian 1.0", f"element vertex {count}", *(f"property float {n}" for n in names)]
+    header = [
+        "ply",
+        "format binary_little_endian 1.0",
+        f"element vertex {count}",
+        *(f"property float {n}" for n in names),
+    ]
     draft = Path(path).with_name(f"{Path(path).name}.{os.getpid()}.tmp")
     try:
         draft.write_bytes("\n".join([*header, "end_header\n"]).encode() + table.numpy().astype("<f4").tobytes())
@@ -126,7 +140,9 @@ def _to_gaussians(table: np.ndarray) -> Gaussians:
 
     present = table.dtype.names or ()
     rest = _rest_names(sum(name.startswith("f_rest_") for name in present))
-    if missing := [name for name in (*_MEANS, *_BASE_COLOR, *rest, "opacity", *_SCALES, *_QUATS) if name not in present]:
+    if missing := [
+        name for name in (*_MEANS, *_BASE_COLOR, *rest, "opacity", *_SCALES, *_QUATS) if name not in present
+    ]:
         raise ValueError(f"its vertices lack {', '.join(missing)}")
     allowed = [3 * (degree + 1) ** 2 - 3 for degree in range(MAX_DEGREE + 1)]
     if len(rest) not in allowed:

@@ -113,7 +113,10 @@ def project_by(
         raise shape_error(op, "means", "[..., N, 3]", means)
     *batch, count, _ = shape
     if covars is None:
-        quats, scales = shaped(op, "quats", quats, device, (*batch, count, 4)), shaped(op, "scales", scales, device, shape)
+        quats, scales = (
+            shaped(op, "quats", quats, device, (*batch, count, 4)),
+            shaped(op, "scales", scales, device, shape),
+        )
     else:
         quats, scales, covars = None, None, shaped(op, "covars", covars, device, (*batch, count, 6))
     if opacities is not None:
@@ -148,7 +151,9 @@ def project_by(
     splats = Splats(*_Project.call(*inputs, rules, (scenes, cameras, count), leading))
     if colors is not None and rules.degree is not None and eyes is not None:
         directions = means.unsqueeze(-3) - eyes.unsqueeze(-2)
-        colors = (harmonics(rules.degree, directions, colors, splats.radii[..., 0] > 0) + 0.5).clamp_min(0)
+        seen = splats.radii[..., 0] > 0
+        colors = harmonics(rules.degree, directions, colors, seen) + 0.5 * seen[..., None]
+        colors = colors.masked_fill(colors.isfinite() & (colors < 0), 0)
     return splats if colors is None else splats._replace(colors=colors)
 
 
@@ -190,9 +195,13 @@ class _Project(KernelFunction):
         if grad_colors is not None:
             grad_eyes = zeros(*eyes.shape, device=device) if wants[8] else None
             inputs, grad_means = (means, coefficients, eyes, viewmats, radii), grads[0] if turns else None
-            grad_coefficients = harmonics_backward(inputs, colors, grad_colors, grad_means, grad_eyes, int(rules.degree), counts)
+            grad_coefficients = harmonics_backward(
+                inputs, colors, grad_colors, grad_means, grad_eyes, int(rules.degree), counts
+            )
 
         kernel = _PROGRAM.kernel("project_backward", device, MODEL=rules.model, COMPENSATION=rules.compensation)
         threads = counts[0] * -(-counts[2] // kernel.block) * kernel.block
-        kernel.launch(threads, *geometry, radii, *grad_splats, *grads, grad_viewmats, *counts, *rules[3:10], bool(turns))
+        kernel.launch(
+            threads, *geometry, radii, *grad_splats, *grads, grad_viewmats, *counts, *rules[3:10], bool(turns)
+        )
         return *grads, grad_viewmats, None, grad_coefficients, grad_eyes, None, None, None

@@ -1,5 +1,6 @@
 """The facts about a machine that a hardware report needs."""
 
+import importlib.metadata
 import os
 import platform
 from pathlib import Path
@@ -12,7 +13,7 @@ import torch
 
 from any3d import __version__
 from any3d.cli.options import default_device, parse_device
-from any3d.dropin import NAMES, served_names
+from any3d.dropin import NAMES, gsplat_parts, served_names
 from any3d.runtime.cache import cache_dir
 from any3d.runtime.catalog import package_sources
 from any3d.runtime.devices import backends
@@ -29,8 +30,12 @@ def describe(device_name: str, system: dict[str, Any]) -> None:
     system["pytorch"] = f"{torch.__version__} ({build if torch.version.hip or torch.version.cuda else 'CPU only'})"
     system |= {name: value for name, value in sorted(os.environ.items()) if name.startswith(_VARIABLE_PREFIXES)}
     system["cache"] = str(cache_dir())
-    served = served_names()
-    system |= {f"import {name}": "any3d" if name in served else "left to the original" for name in NAMES}
+    system["served by any3d"] = ", ".join(served := served_names()) or "nothing"
+    if left := [name for name in NAMES if name not in served]:
+        system["left to the originals"] = ", ".join(left)
+    if "gsplat" in served:
+        installed = next((found.version for found in importlib.metadata.distributions(name="gsplat")), "not installed")
+        system["gsplat's Python package"] = f"{installed}; any3d needs {gsplat_parts.VERSION}"
 
     device = parse_device(default_device() if device_name == "auto" else device_name)
     system["device"] = str(device)

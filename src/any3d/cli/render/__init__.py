@@ -11,9 +11,10 @@ from PIL import Image, ImageColor
 from tqdm import tqdm
 
 from any3d.cli.options import add_device_option
-from any3d.cli.render.camera import Camera
+from any3d.cli.render.camera import UP_AXES, Camera
 from any3d.cli.render.mesh_file import read_image, read_mesh
 from any3d.cli.render.mesh_view import MeshView
+from any3d.cli.render.splat_view import SplatView, holds_gaussians
 from any3d.errors import CommandError
 
 _FRAME_MILLISECONDS = 60
@@ -21,14 +22,14 @@ _MAX_SIDE = 8192
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, help="an OBJ, GLB, glTF or PLY file, or another mesh that trimesh reads")
+    parser.add_argument("model", type=Path, help="a mesh such as OBJ, GLB, glTF or PLY, or a PLY of Gaussians")
     parser.add_argument("-o", "--output", type=Path, required=True, help="the picture to write, such as out.png")
     parser.add_argument("--turntable", action="store_true", help="write a GIF of one full turn")
     parser.add_argument("--frames", type=_frames, default=48, help="of the turntable (default: %(default)s)")
     parser.add_argument("--size", type=_size, default="512", help="pixels, as N or WIDTHxHEIGHT (default: %(default)s)")
     parser.add_argument("--azimuth", type=_angle, default=30.0, help="degrees around the model (default: %(default)s)")
     parser.add_argument("--elevation", type=_angle, default=15.0, help="degrees above it (default: %(default)s)")
-    parser.add_argument("--up", choices=["y", "z"], default="y", help="the model's upward axis (default: %(default)s)")
+    parser.add_argument("--up", choices=UP_AXES, default="y", help="the upward axis, such as --up=-y (default: y)")
     parser.add_argument("--texture", type=Path, help="an image to use in place of the model's own textures")
     parser.add_argument("--background", type=_color, default="white", help="a colour name or #rrggbb (default: white)")
     add_device_option(parser)
@@ -36,8 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     file_format = _output_format(args.output, args.turntable, args.model, args.texture)
-    texture = None if args.texture is None else read_image(args.texture)
-    view = MeshView(read_mesh(args.model, texture), args.device)
+    view = _open(args.model, args.texture, args.device)
     background = torch.tensor(args.background, device=args.device) / 255
 
     turns = [i / args.frames for i in range(args.frames if args.turntable else 1)]
@@ -56,6 +56,14 @@ def main(args: argparse.Namespace) -> int:
         raise CommandError(f"cannot write {args.output}: {error}") from None
     print(f"wrote {args.output}")
     return 0
+
+
+def _open(model: Path, texture: Path | None, device: torch.device) -> MeshView | SplatView:
+    if not holds_gaussians(model):
+        return MeshView(read_mesh(model, None if texture is None else read_image(texture)), device)
+    if texture is not None:
+        raise CommandError(f"--texture needs a mesh, and {model} holds Gaussians")
+    return SplatView(model, device)
 
 
 def _output_format(path: Path, animated: bool, *inputs: Path | None) -> str:

@@ -10,7 +10,8 @@ from any3d.mesh import shapes
 
 DISTANCE = 4.0
 _MARGIN = 1.03
-_Z_UP_TO_Y_UP = [[1.0, 0, 0, 0], [0, 0, 1, 0], [0, -1, 0, 0], [0, 0, 0, 1]]
+UP_AXES = {"y": (1, 0), "z": (0, 1), "-y": (-1, 0), "-z": (0, -1)}
+"""The y and z of the direction that is to point up."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ class Camera:
     def view(self) -> Tensor:
         """[1, 4, 4] world to camera, which looks along -z with +y up."""
         view = shapes.look_at_origin(torch.tensor([self.azimuth]), self.elevation, DISTANCE)
-        return view @ torch.tensor(_Z_UP_TO_Y_UP) if self.up == "z" else view
+        y, z = UP_AXES[self.up]
+        return view @ torch.tensor([[1.0, 0, 0, 0], [0, y, z, 0], [0, -z, y, 0], [0, 0, 0, 1]])
 
     def projection(self) -> Tensor:
         return shapes.perspective(2 * self.focal / self.height, self.width / self.height, DISTANCE - 2, DISTANCE + 2)

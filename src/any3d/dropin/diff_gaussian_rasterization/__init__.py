@@ -80,13 +80,17 @@ def rasterize_gaussians(
         raise ValueError("GaussianRasterizer: give either scales and rotations, or cov3D_precomp")
 
     lens = settings.image_width, settings.image_height, settings.tanfovx, settings.tanfovy
-    view = inria.View(*lens, settings.viewmatrix, settings.projmatrix, settings.campos, settings.bg, settings.scale_modifier)
+    view = inria.View(
+        *lens, settings.viewmatrix, settings.projmatrix, settings.campos, settings.bg, settings.scale_modifier
+    )
     if settings.kernel_size is not None:
         view = view._replace(blur=settings.kernel_size, compensation="MIP", offsets=settings.subpixel_offset)
     elif settings.antialiasing:
         view = view._replace(compensation="FLOORED")
     degree, depth_power = None if sh is None else settings.sh_degree, {"depth": 1, "current": -1}.get(flavour, 0)
-    image, alpha, radii = inria.render(view, means3D, means2D, opacities, colors, degree, scales, rotations, covars, depth_power)
+    image, alpha, radii = inria.render(
+        view, means3D, means2D, opacities, colors, degree, scales, rotations, covars, depth_power
+    )
     if flavour == "depth":
         return image[:3], radii, image[3:], alpha
     return (image[:3], radii, image[3:]) if flavour == "current" else (image, radii)

@@ -45,7 +45,9 @@ class _Compiled:
 
     @staticmethod
     @torch.no_grad()
-    def relocation(opacities: Tensor, scales: Tensor, ratios: Tensor, binoms: Tensor, most: int) -> tuple[Tensor, Tensor]:
+    def relocation(
+        opacities: Tensor, scales: Tensor, ratios: Tensor, binoms: Tensor, most: int
+    ) -> tuple[Tensor, Tensor]:
         return relocate(opacities, scales, ratios, binoms)
 
     def __getattr__(self, name: str) -> Any:

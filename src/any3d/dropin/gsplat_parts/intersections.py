@@ -21,7 +21,9 @@ def intersect(
     """Each splat's number of tiles, each pair's key (image, tile, bits of the depth), and each pair's splat."""
     centres, reach = means2d.reshape(-1, 2).float() / tile_size, radii.reshape(-1, 2) / tile_size
     grid = centres.new_tensor([columns, rows])
-    low, high = (edge.nan_to_num(0).clamp_min(0).minimum(grid).long() for edge in (centres - reach, (centres + reach).ceil()))
+    low, high = (
+        edge.nan_to_num(0).clamp_min(0).minimum(grid).long() for edge in (centres - reach, (centres + reach).ceil())
+    )
     extent = (high - low) * (reach > 0).all(1, keepdim=True)
     counts = extent[:, 0] * extent[:, 1]
     total = int(counts.sum())
@@ -47,13 +49,25 @@ def tile_offsets(keys: Tensor, images: int, columns: int, rows: int) -> Tensor:
 
 
 def to_tile_lists(
-    op: str, offsets: Tensor, ids: Tensor, masks: Tensor | None, tile_size: int, width: int, height: int, device: torch.device
+    op: str,
+    offsets: Tensor,
+    ids: Tensor,
+    masks: Tensor | None,
+    tile_size: int,
+    width: int,
+    height: int,
+    device: torch.device,
 ) -> TileLists:
     """gsplat's lists as the blending kernels take them. Offsets that point outside the list are held within it."""
-    offsets, keys = indices(op, "isect_offsets", offsets, device), indices(op, "flatten_ids", ids, device).flatten().long()
+    offsets, keys = (
+        indices(op, "isect_offsets", offsets, device),
+        indices(op, "flatten_ids", ids, device).flatten().long(),
+    )
     tile_size = integer(op, "tile_size", tile_size)
     if offsets.ndim < 2 or offsets.shape[-2] * tile_size < height or offsets.shape[-1] * tile_size < width:
-        raise shape_error(op, "isect_offsets", f"[..., rows, columns] for {width} x {height} in tiles of {tile_size}", offsets)
+        raise shape_error(
+            op, "isect_offsets", f"[..., rows, columns] for {width} x {height} in tiles of {tile_size}", offsets
+        )
     edges = torch.nn.functional.pad(offsets.flatten().long(), (0, 1), value=len(keys)).clamp(0, len(keys))
     starts, ends = edges[:-1], edges[1:]
     if masks is not None:

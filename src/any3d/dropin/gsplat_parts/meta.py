@@ -51,7 +51,9 @@ class Meta(dict[str, Any]):
             return self._lists[_LISTS.index(key)]
         if key == "isect_offsets":
             images, (_, columns, rows) = self._drawn.depths.shape[:-1], self._grid
-            return intersections.tile_offsets(self._lists[1], images.numel(), columns, rows).view(*images, rows, columns)
+            return intersections.tile_offsets(self._lists[1], images.numel(), columns, rows).view(
+                *images, rows, columns
+            )
         part = {"conics": slice(3), "opacities": 3}.get(key)
         value = getattr(self._own, key) if part is None else self._own.shapes[..., part].contiguous()
         return self._packing.pack(value) if self._packing else value

@@ -53,4 +53,6 @@ class _SparseGradient(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         rows = ctx.packings[0].gaussian_ids().unique()
-        return torch.sparse_coo_tensor(rows[None], grad[rows], grad.shape, is_coalesced=True, check_invariants=False), None
+        return torch.sparse_coo_tensor(
+            rows[None], grad[rows], grad.shape, is_coalesced=True, check_invariants=False
+        ), None

@@ -65,7 +65,10 @@ def rasterization(
     if rolling_shutter is not RollingShutterType.GLOBAL or any(value is not None for value in distortions):
         unsupported("distortion and rolling shutter")
     depth, size = choose(_OP, "render_mode", render_mode, _DEPTHS), read_size(_OP, width, height)
-    modes = choose(_OP, "camera_model", camera_model, MODELS), choose(_OP, "rasterize_mode", rasterize_mode, _COMPENSATIONS)
+    modes = (
+        choose(_OP, "camera_model", camera_model, MODELS),
+        choose(_OP, "rasterize_mode", rasterize_mode, _COMPENSATIONS),
+    )
     rules = Rules(*modes, sh_degree, *size, eps2d, 1, 0, 0, False, near_plane, far_plane, radius_clip)
     if integer(_OP, "tile_size", tile_size) < 1:
         raise ValueError(f"{_OP}: tile_size must be at least 1, got {tile_size}")
@@ -96,7 +99,9 @@ def rasterization(
     drawn = shards.regroup(own) if distributed else own
     images, alphas = blend_with(drawn, *size, backgrounds, depth, report_absgrad if absgrad else None)
     *batch, cameras, _ = drawn.depths.shape
-    known.update(width=width, height=height, tile_size=tile_size, n_batches=torch.Size(batch).numel(), n_cameras=cameras)
+    known.update(
+        width=width, height=height, tile_size=tile_size, n_batches=torch.Size(batch).numel(), n_cameras=cameras
+    )
     known.update(tile_width=-(-size[0] // tile_size), tile_height=-(-size[1] // tile_size))
     return images, alphas, Meta(known, own, drawn, packed, packing)
 

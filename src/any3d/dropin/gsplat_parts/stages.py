@@ -65,9 +65,24 @@ def fully_fused_projection(
     if sparse_grad:
         means, quats, scales, covars = with_sparse_gradients(op, packed, (means, quats, scales, covars), packings)
     model, compensation = choose(op, "camera_model", camera_model, MODELS), "AREA" if calc_compensations else "NONE"
-    rules = Rules(model, compensation, None, *read_size(op, width, height), eps2d, 1, 0, 0, True, near_plane, far_plane, radius_clip)
+    rules = Rules(
+        model,
+        compensation,
+        None,
+        *read_size(op, width, height),
+        eps2d,
+        1,
+        0,
+        0,
+        True,
+        near_plane,
+        far_plane,
+        radius_clip,
+    )
     opacities = None if opacities is None else opacities.detach()
-    radii, means2d, depths, shapes, _ = project_by(rules, op, means, quats, scales, covars, opacities, None, viewmats, Ks)
+    radii, means2d, depths, shapes, _ = project_by(
+        rules, op, means, quats, scales, covars, opacities, None, viewmats, Ks
+    )
     ids: list[Tensor] = []
     if packed:
         packings.append(packing := Packing(radii))
@@ -101,7 +116,9 @@ def rasterize_to_pixels(
     size = read_size(op, image_width, image_height)
     lists = to_tile_lists(op, isect_offsets, flatten_ids, masks, tile_size, *size, places.device)
     report = (lambda value: setattr(means2d, "absgrad", value)) if absgrad else None
-    return blend_lists(places, shapes, colors, None, backgrounds, Canvas(isect_offsets.shape[:-2], *size, lists, report))
+    return blend_lists(
+        places, shapes, colors, None, backgrounds, Canvas(isect_offsets.shape[:-2], *size, lists, report)
+    )
 
 
 @torch.no_grad()
@@ -134,5 +151,8 @@ def _read_splats(op: str, means2d: Tensor, conics: Tensor, opacities: Tensor) ->
     device, leading = means2d.device, means2d.shape[:-1]
     if means2d.ndim < 2 or means2d.shape[-1] != 2:
         raise shape_error(op, "means2d", "[..., N, 2]", means2d)
-    parts = shaped(op, "conics", conics, device, (*leading, 3)), shaped(op, "opacities", opacities, device, leading)[..., None]
+    parts = (
+        shaped(op, "conics", conics, device, (*leading, 3)),
+        shaped(op, "opacities", opacities, device, leading)[..., None],
+    )
     return means2d, torch.cat(parts, -1)

@@ -1,0 +1,10 @@
+"""The splat ops in plain PyTorch: slow, short, of any float dtype, and differentiated by autograd.
+
+They take one scene, and state what the kernels compute. The tests and `any3d doctor` compare the two in float64.
+"""
+
+from any3d.splat.twins.blend import blend, settled
+from any3d.splat.twins.harmonics import harmonics
+from any3d.splat.twins.project import covariance, lens, project
+
+__all__ = ["blend", "covariance", "harmonics", "lens", "project", "settled"]

@@ -1,0 +1,70 @@
+import torch
+from torch import Tensor
+
+from any3d.splat.project import Splats
+from any3d.splat.twins.harmonics import harmonics
+
+
+def covariance(quats: Tensor, scales: Tensor) -> Tensor:
+    """Whole matrices, [..., 3, 3]."""
+    w, axis = torch.nn.functional.normalize(quats, dim=-1)[..., None, :].split([1, 3], -1)
+    arms = torch.diag_embed(scales)
+    turned = torch.linalg.cross(axis.expand_as(arms), arms)
+    arms = arms + 2 * w * turned + 2 * torch.linalg.cross(axis.expand_as(arms), turned)
+    return arms.mT @ arms
+
+
+def lens(
+    means: Tensor, covars: Tensor, Ks: Tensor, width: int, height: int, camera_model: str = "pinhole"
+) -> tuple[Tensor, Tensor]:
+    focal, centre = Ks[:, None, [0, 1], [0, 1]], Ks[:, None, :2, 2]
+    xy, z = means.split([2, 1], -1)
+    identity = torch.eye(2).to(means).expand(*means.shape[:-1], 2, 2)
+    if camera_model == "ortho":
+        place, by_xy, by_z = xy, identity, torch.zeros_like(xy)
+    elif camera_model == "pinhole":
+        size = means.new_tensor([width, height])
+        held = (xy / z).clamp((-0.15 * size - centre) / focal, (1.15 * size - centre) / focal)
+        place, by_xy, by_z = xy / z, identity / z[..., None], -held / z
+    else:
+        length, squared = xy.norm(dim=-1, keepdim=True), means.square().sum(-1, keepdim=True)
+        bend, outward = torch.atan2(length, z) / length, xy / length
+        radial = outward[..., :, None] * outward[..., None, :]
+        place, by_z = xy * bend, -xy / squared
+        by_xy = radial * (z / squared)[..., None] + (identity - radial) * bend[..., None]
+    jacobian = focal[..., None] * torch.cat([by_xy, by_z[..., None]], -1)
+    return place * focal + centre, jacobian @ covars @ jacobian.mT
+
+
+def project(
+    means: Tensor,
+    quats: Tensor,
+    scales: Tensor,
+    opacities: Tensor,
+    colors: Tensor,
+    viewmats: Tensor,
+    Ks: Tensor,
+    width: int,
+    height: int,
+    *,
+    sh_degree: int | None = None,
+    camera_model: str = "pinhole",
+    antialias: bool = False,
+    blur: float = 0.3,
+    near: float = 0.01,
+) -> Splats:
+    rotation = viewmats[:, None, :3, :3]
+    points = (rotation @ means[..., None])[..., 0] + viewmats[:, None, :3, 3]
+    means2d, sharp = lens(points, rotation @ covariance(quats, scales) @ rotation.mT, Ks, width, height, camera_model)
+    blurred = sharp + blur * torch.eye(2).to(means)
+    opacities = opacities * (sharp.det() / blurred.det()).sqrt() if antialias else opacities.expand(points.shape[:2])
+    shapes = torch.cat([blurred.inverse()[..., [0, 0, 1], [0, 1, 1]], opacities[..., None]], -1)
+    if sh_degree is not None:
+        colors = (harmonics(sh_degree, means - viewmats.inverse()[:, None, :3, 3], colors) + 0.5).relu()
+
+    sigmas = (2 * (255 * opacities).log()).relu().sqrt().clamp_max(3.33)
+    radii = (sigmas[..., None] * blurred.diagonal(dim1=-2, dim2=-1).sqrt()).ceil()
+    on_screen = (means2d + radii > 0) & (means2d - radii < means.new_tensor([width, height])) & (radii > 0)
+    seen = on_screen.all(-1, keepdim=True) & (points[..., 2:] >= near)
+    colors = colors.expand(*points.shape[:2], -1) if sh_degree is None else colors * seen
+    return Splats((radii * seen).int(), means2d * seen, points[..., 2] * seen[..., 0], shapes * seen, colors)
