@@ -63,7 +63,9 @@ def test_leading_dimensions_are_separate_scenes(device):
     for scene in range(2):
         alone = step([value[0, scene] for value in batch])
         assert torch.equal(together[0][0, scene], alone[0])
-        assert max(map(relative_error, [grad[0, scene] for grad in together[1:]], alone[1:])) < scenes.SPLAT_GRADIENT_NOISE
+        assert (
+            max(map(relative_error, [grad[0, scene] for grad in together[1:]], alone[1:])) < scenes.SPLAT_GRADIENT_NOISE
+        )
 
 
 def test_covariances_can_replace_rotations_and_scales(device):

@@ -1,8 +1,9 @@
 // What the two passes of blending share. A splat has CHANNELS colours, and its depth as one more if DEPTH is set.
 //
-// A block draws 16 x 16 pixels, and stages the tile's splats in shared memory a batch at a time. The pixels are cut into
-// patches, each drawn by one wave. Its lanes test as many splats against the patch at once, and then visit only those
-// that touch it. A block of one thread has all the patches, and a loop over a patch's pixels that can be vectorised.
+// A block draws 16 x 16 pixels, and stages the tile's splats in shared memory a batch at a time. The pixels are cut
+// into patches, each drawn by one wave. Its lanes test as many splats against the patch at once, and then visit only
+// those that touch it. A block of one thread has all the patches, and a loop over a patch's pixels that can be
+// vectorised.
 
 #include "reach.h"
 
@@ -23,13 +24,18 @@ struct Region {
   DEVICE Region(int width, int height, int tile_size, int columns, int rows) : width(width), height(height) {
     const int side = (tile_size + TILE - 1) / TILE, part = block_index() % (side * side);
     tile = block_index() / (side * side), image = tile / (columns * rows);
-    const int within = tile - image * columns * rows, x = within % columns * tile_size, y = within / columns * tile_size;
+    const int within = tile - image * columns * rows, x = within % columns * tile_size,
+              y = within / columns * tile_size;
     left = x + part % side * TILE, top = y + part / side * TILE;
     right = min(x + tile_size, width), bottom = min(y + tile_size, height);
   }
 
-  DEVICE int patch_left(int patch) const { return left + (wave_in_block() * PATCHES + patch) % (TILE / PATCH_WIDTH) * PATCH_WIDTH; }
-  DEVICE int patch_top(int patch) const { return top + (wave_in_block() * PATCHES + patch) / (TILE / PATCH_WIDTH) * PATCH_HEIGHT; }
+  DEVICE int patch_left(int patch) const {
+    return left + (wave_in_block() * PATCHES + patch) % (TILE / PATCH_WIDTH) * PATCH_WIDTH;
+  }
+  DEVICE int patch_top(int patch) const {
+    return top + (wave_in_block() * PATCHES + patch) / (TILE / PATCH_WIDTH) * PATCH_HEIGHT;
+  }
 
   DEVICE bool patch_touched(int patch, const Bell& bell, float margin) const {
     const float x = patch_left(patch) + 0.5f, y = patch_top(patch) + 0.5f;
@@ -46,7 +52,8 @@ struct Sample {
   // `offsets`, unless null, moves each pixel's sample. Inria's images have their channels first.
   DEVICE Sample(const Region& region, int patch, int number, const float2* offsets) {
     const int place = number * WAVE + lane_index();
-    const int column = region.patch_left(patch) + place % PATCH_WIDTH, row = region.patch_top(patch) + place / PATCH_WIDTH;
+    const int column = region.patch_left(patch) + place % PATCH_WIDTH,
+              row = region.patch_top(patch) + place / PATCH_WIDTH;
     const i64 area = (i64)region.width * region.height, within = (i64)row * region.width + column;
     inside = column < region.right && row < region.bottom;
     pixel = region.image * area + within;

@@ -10,13 +10,16 @@
 
 #include "blend.h"
 
-// `offsets` with `jitter`, its largest magnitude, may be null, and so may `backgrounds`. `remaining` and `stops`, unless
-// null, get what the backward pass starts from: each pixel's last transmittance, and how far down the list it came.
-KERNEL blend_forward(const float2* __restrict__ means2d, const float4* __restrict__ shapes, const float* __restrict__ colors,
-                     const float* __restrict__ depths, const float* __restrict__ backgrounds, const float2* __restrict__ offsets,
+// `offsets` with `jitter`, its largest magnitude, may be null, and so may `backgrounds`. `remaining` and `stops`,
+// unless null, get what the backward pass starts from: each pixel's last transmittance, and how far down the list it
+// came.
+KERNEL blend_forward(const float2* __restrict__ means2d, const float4* __restrict__ shapes,
+                     const float* __restrict__ colors, const float* __restrict__ depths,
+                     const float* __restrict__ backgrounds, const float2* __restrict__ offsets,
                      const float* __restrict__ jitter, const i64* __restrict__ ranges, const i64* __restrict__ keys,
-                     float* __restrict__ remaining, int* __restrict__ stops, float* __restrict__ image, float* __restrict__ alphas,
-                     int splats, int images, int width, int height, int tile_size, int columns, int rows) {
+                     float* __restrict__ remaining, int* __restrict__ stops, float* __restrict__ image,
+                     float* __restrict__ alphas, int splats, int images, int width, int height, int tile_size,
+                     int columns, int rows) {
   __shared__ Staged batch[BLOCK];
   __shared__ bool wave_open[WAVES_PER_BLOCK];
   const Region region(width, height, tile_size, columns, rows);
@@ -35,7 +38,8 @@ KERNEL blend_forward(const float2* __restrict__ means2d, const float4* __restric
 
   bool open = true;
   for (int first = 0; first < length; first += BLOCK) {
-    if (threadIdx.x < length - first) Splats{means2d, shapes, colors, depths, splats}.stage(keys[start + first + threadIdx.x], batch[threadIdx.x]);
+    if (threadIdx.x < length - first)
+      Splats{means2d, shapes, colors, depths, splats}.stage(keys[start + first + threadIdx.x], batch[threadIdx.x]);
     __syncthreads();
     for (int group = 0; group < min(BLOCK, length - first) && open; group += WAVE) {
       open = false;
@@ -54,7 +58,7 @@ KERNEL blend_forward(const float2* __restrict__ means2d, const float4* __restric
             const float before = through[patch][p], after = before * (1.f - alpha);
             const bool goes_on = after > LEAST_TRANSMITTANCE;
             const float weight = goes_on ? alpha * before : 0.f;
-            UNROLL for (int c = 0; c < FEATURES; c++) sums[patch][c][p] += weight * splat.features[c];
+  UNROLL for (int c = 0; c < FEATURES; c++) sums[patch][c][p] += weight * splat.features[c];
             through[patch][p] = goes_on ? after : -fabsf(before);
             stop[patch][p] = weight > 0.f ? first + slot + 1 : stop[patch][p];
           }

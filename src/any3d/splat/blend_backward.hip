@@ -12,7 +12,8 @@
 #include "wave_sums.h"
 
 // One buffer holds all gradients, as a [stride, width] array for each group of these slots in turn.
-constexpr int SHAPE = 0, MEAN = 4, ABSOLUTE = 6, COLOR = ABSOLUTE + 2 * ABSGRAD, LAST = COLOR + CHANNELS, SLOTS = LAST + DEPTH;
+constexpr int SHAPE = 0, MEAN = 4, ABSOLUTE = 6, COLOR = ABSOLUTE + 2 * ABSGRAD, LAST = COLOR + CHANNELS,
+              SLOTS = LAST + DEPTH;
 typedef WaveSums<SLOTS> Sums;
 
 // Where one slot of splat 0 lies, and how far apart the splats are.
@@ -21,8 +22,16 @@ struct Column {
   int step;
 
   static DEVICE Column of(int slot, i64 stride) {
-    const int first = slot < MEAN ? SHAPE : slot < ABSOLUTE ? MEAN : slot < COLOR ? ABSOLUTE : slot < LAST ? COLOR : LAST;
-    return {first * stride + slot - first, slot < 0 ? 0 : slot < MEAN ? 4 : slot < COLOR ? 2 : slot < LAST ? CHANNELS : 1};
+    const int first = slot < MEAN       ? SHAPE
+                      : slot < ABSOLUTE ? MEAN
+                      : slot < COLOR    ? ABSOLUTE
+                      : slot < LAST     ? COLOR
+                                        : LAST;
+    return {first * stride + slot - first, slot < 0       ? 0
+                                           : slot < MEAN  ? 4
+                                           : slot < COLOR ? 2
+                                           : slot < LAST  ? CHANNELS
+                                                          : 1};
   }
 };
 

@@ -4,10 +4,12 @@
 
 #include "blend.h"
 
-// A thread walks one pixel. It counts into `ends` if `found` is null, and otherwise writes up to its running total there.
-KERNEL contributions(const float2* __restrict__ means2d, const float4* __restrict__ shapes, const float* __restrict__ transmittances,
-                     const i64* __restrict__ ranges, const i64* __restrict__ keys, i64* ends, i64* __restrict__ found, i64 first,
-                     i64 end, int splats, i64 pixels, int width, int height, int tile_size, int columns, int rows) {
+// A thread walks one pixel. It counts into `ends` if `found` is null, and otherwise writes up to its running total
+// there.
+KERNEL contributions(const float2* __restrict__ means2d, const float4* __restrict__ shapes,
+                     const float* __restrict__ transmittances, const i64* __restrict__ ranges,
+                     const i64* __restrict__ keys, i64* ends, i64* __restrict__ found, i64 first, i64 end, int splats,
+                     i64 pixels, int width, int height, int tile_size, int columns, int rows) {
   const i64 pixel = thread_index();
   if (pixel >= pixels) return;
   const int x = pixel % width, y = pixel / width % height;

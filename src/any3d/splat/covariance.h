@@ -31,7 +31,8 @@ struct Ellipsoid {
   Vec3 scale, axes[3];
 
   DEVICE Ellipsoid(float4 quat, Vec3 scale, bool normalises) : scale(scale) {
-    inverse_length = normalises ? 1.f / sqrtf(quat.x * quat.x + quat.y * quat.y + quat.z * quat.z + quat.w * quat.w) : 1.f;
+    inverse_length =
+        normalises ? 1.f / sqrtf(quat.x * quat.x + quat.y * quat.y + quat.z * quat.z + quat.w * quat.w) : 1.f;
     w = quat.x * inverse_length, x = quat.y * inverse_length, y = quat.z * inverse_length, z = quat.w * inverse_length;
     axes[0] = {1.f - 2.f * (y * y + z * z), 2.f * (x * y + w * z), 2.f * (x * z - w * y)};
     axes[1] = {2.f * (x * y - w * z), 1.f - 2.f * (x * x + z * z), 2.f * (y * z + w * x)};
@@ -47,7 +48,8 @@ struct Ellipsoid {
   }
 
   DEVICE void backward(Symmetric grad, bool normalises, float4& grad_quat, Vec3& grad_scale) const {
-    const Vec3 pull_a = grad * axes[0] * (2.f * scale.x), pull_b = grad * axes[1] * (2.f * scale.y), pull_c = grad * axes[2] * (2.f * scale.z);
+    const Vec3 pull_a = grad * axes[0] * (2.f * scale.x), pull_b = grad * axes[1] * (2.f * scale.y),
+               pull_c = grad * axes[2] * (2.f * scale.z);
     grad_scale = {dot(pull_a, axes[0]), dot(pull_b, axes[1]), dot(pull_c, axes[2])};
     const Vec3 a = pull_a * (2.f * scale.x), b = pull_b * (2.f * scale.y), c = pull_c * (2.f * scale.z);
     const float gw = x * (b.z - c.y) + y * (c.x - a.z) + z * (a.y - b.x);

@@ -2,13 +2,15 @@
 
 #include "covariance.h"
 
-KERNEL covariance_forward(const float4* __restrict__ quats, const float* __restrict__ scales, float* __restrict__ covars, i64 count) {
+KERNEL covariance_forward(const float4* __restrict__ quats, const float* __restrict__ scales,
+                          float* __restrict__ covars, i64 count) {
   const i64 i = thread_index();
   if (i < count) Ellipsoid(quats[i], load_vec3(scales, i), true).covariance().store(covars, i);
 }
 
-KERNEL covariance_backward(const float4* __restrict__ quats, const float* __restrict__ scales, const float* __restrict__ grad_covars,
-                           float4* __restrict__ grad_quats, float* __restrict__ grad_scales, i64 count) {
+KERNEL covariance_backward(const float4* __restrict__ quats, const float* __restrict__ scales,
+                           const float* __restrict__ grad_covars, float4* __restrict__ grad_quats,
+                           float* __restrict__ grad_scales, i64 count) {
   const i64 i = thread_index();
   if (i >= count) return;
   Symmetric grad = Symmetric::load(grad_covars, i);

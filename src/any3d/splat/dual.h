@@ -27,7 +27,9 @@ DEVICE Dual reciprocal(Dual a) {
 }
 
 // The slope at 0 is taken as 0.
-DEVICE float root(float a) { return sqrtf(a); }
+DEVICE float root(float a) {
+  return sqrtf(a);
+}
 DEVICE Dual root(Dual a) {
   const float r = sqrtf(a.value);
   return {r, a.slope * (r > 0.f ? 0.5f / r : 0.f)};
@@ -35,7 +37,8 @@ DEVICE Dual root(Dual a) {
 
 DEVICE float angle(float y, float x) { return atan2f(y, x); }
 DEVICE Dual angle(Dual y, Dual x) {
-  return {atan2f(y.value, x.value), (y.slope * x.value - x.slope * y.value) * (1.f / (x.value * x.value + y.value * y.value))};
+  return {atan2f(y.value, x.value),
+          (y.slope * x.value - x.slope * y.value) * (1.f / (x.value * x.value + y.value * y.value))};
 }
 
 template <class T> struct Point {
@@ -43,4 +46,6 @@ template <class T> struct Point {
 };
 
 DEVICE Point<float> plain(Vec3 p) { return {p.x, p.y, p.z}; }
-DEVICE Point<Dual> with_slopes(Vec3 p) { return {{p.x, {1.f, 0.f, 0.f}}, {p.y, {0.f, 1.f, 0.f}}, {p.z, {0.f, 0.f, 1.f}}}; }
+DEVICE Point<Dual> with_slopes(Vec3 p) {
+  return {{p.x, {1.f, 0.f, 0.f}}, {p.y, {0.f, 1.f, 0.f}}, {p.z, {0.f, 0.f, 1.f}}};
+}

@@ -10,7 +10,8 @@ DEVICE Symmetric load_matrix(const float* matrices, i64 i) {
 }
 
 KERNEL lens_forward(const float* __restrict__ means, const float* __restrict__ covars, const float* __restrict__ Ks,
-                    float2* __restrict__ means2d, float4* __restrict__ covars2d, int width, int height, i64 per_camera, i64 count) {
+                    float2* __restrict__ means2d, float4* __restrict__ covars2d, int width, int height, i64 per_camera,
+                    i64 count) {
   const i64 i = thread_index();
   if (i >= count) return;
   const Image<float> image = Lens::load(Ks, i / per_camera, width, height).project(plain(load_vec3(means, i)));
@@ -21,7 +22,8 @@ KERNEL lens_forward(const float* __restrict__ means, const float* __restrict__ c
 
 KERNEL lens_backward(const float* __restrict__ means, const float* __restrict__ covars, const float* __restrict__ Ks,
                      const float2* __restrict__ grad_means2d, const float4* __restrict__ grad_covars2d,
-                     float* __restrict__ grad_means, float* __restrict__ grad_covars, int width, int height, i64 per_camera, i64 count) {
+                     float* __restrict__ grad_means, float* __restrict__ grad_covars, int width, int height,
+                     i64 per_camera, i64 count) {
   const i64 i = thread_index();
   if (i >= count) return;
   const Image<Dual> image = Lens::load(Ks, i / per_camera, width, height).project(with_slopes(load_vec3(means, i)));

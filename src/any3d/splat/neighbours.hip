@@ -13,8 +13,9 @@ DEVICE float squared_distance_to_box(const float* boxes, u32 node, Vec3 p) {
 }
 
 // `origins` gives each point's place in the input. One of `count` or more marks a copy that only pads the tree.
-KERNEL neighbour_distances(const float* __restrict__ points, const i64* __restrict__ origins, const float* __restrict__ boxes,
-                           float* __restrict__ out, u32 leaves, int leaf_size, i64 count) {
+KERNEL neighbour_distances(const float* __restrict__ points, const i64* __restrict__ origins,
+                           const float* __restrict__ boxes, float* __restrict__ out, u32 leaves, int leaf_size,
+                           i64 count) {
   const i64 index = thread_index();
   if (index >= (i64)leaves * leaf_size || origins[index] >= count) return;
   const Vec3 p = load_vec3(points, index);
@@ -31,7 +32,8 @@ KERNEL neighbour_distances(const float* __restrict__ points, const i64* __restri
         third = fmaxf(second, distance), second = clamp(distance, first, second), first = fminf(first, distance);
       }
     } else {
-      const float left = squared_distance_to_box(boxes, 2 * node, p), right = squared_distance_to_box(boxes, 2 * node + 1, p);
+      const float left = squared_distance_to_box(boxes, 2 * node, p),
+                  right = squared_distance_to_box(boxes, 2 * node + 1, p);
       if (fminf(left, right) < third) {
         node = 2 * node + (right < left), pending = 2 * pending + (fmaxf(left, right) < third);
         continue;
@@ -42,5 +44,6 @@ KERNEL neighbour_distances(const float* __restrict__ points, const i64* __restri
     node = node >> up ^ 1, pending = pending >> up ^ 1;
   }
   const int found = min(count - 1, (i64)3);
-  out[origins[index]] = ((found > 0 ? first : 0.f) + (found > 1 ? second : 0.f) + (found > 2 ? third : 0.f)) / max(found, 1);
+  out[origins[index]] =
+      ((found > 0 ? first : 0.f) + (found > 1 ? second : 0.f) + (found > 2 ? third : 0.f)) / max(found, 1);
 }

@@ -10,7 +10,9 @@ struct Pose {
     const float* m = matrices + 16 * index;
     const int row = transposed ? 1 : 4, column = transposed ? 4 : 1;
     const float *a = m, *b = m + row, *c = m + last * row;
-    return {{a[0], a[column], a[2 * column]}, {b[0], b[column], b[2 * column]}, {c[0], c[column], c[2 * column]},
+    return {{a[0], a[column], a[2 * column]},
+            {b[0], b[column], b[2 * column]},
+            {c[0], c[column], c[2 * column]},
             {a[3 * column], b[3 * column], c[3 * column]}};
   }
 

@@ -41,7 +41,8 @@ struct Camera {
   Pose view, clip;
   Lens lens;
 
-  DEVICE Camera(const float* viewmats, const float* lenses, i64 index, int width, int height, float tan_x, float tan_y) {
+  DEVICE Camera(const float* viewmats, const float* lenses, i64 index, int width, int height, float tan_x,
+                float tan_y) {
     view = Pose::load(viewmats, index, IS_INRIA);
     if (IS_INRIA) {
       clip = Pose::load(lenses, index, true, 3);
@@ -58,7 +59,8 @@ struct Camera {
   }
 };
 
-DEVICE Symmetric covariance_of(const float4* quats, const float* scales, const float* covars, i64 i, float scale_factor) {
+DEVICE Symmetric covariance_of(const float4* quats, const float* scales, const float* covars, i64 i,
+                               float scale_factor) {
   if (covars) return Symmetric::load(covars, i);
   return Ellipsoid(quats[i], load_vec3(scales, i) * scale_factor, !IS_INRIA).covariance();
 }
@@ -66,27 +68,30 @@ DEVICE Symmetric covariance_of(const float4* quats, const float* scales, const f
 // Zero if the splat is too small or off the image.
 DEVICE int2 radii_of(float2 mean, Flat flat, float opacity, float radius_clip, int width, int height) {
   if (IS_INRIA) {
-    const float middle = 0.5f * (flat.xx + flat.yy), major = middle + sqrtf(fmaxf(0.1f, middle * middle - flat.determinant()));
+    const float middle = 0.5f * (flat.xx + flat.yy),
+                major = middle + sqrtf(fmaxf(0.1f, middle * middle - flat.determinant()));
     const int radius = (int)fminf(ceilf(3.f * sqrtf(major)), MAX_RADIUS);
     const int2 radii = make_int2(radius, radius);
     const bool seen = TileBox::around(mean, radii, (width + TILE - 1) / TILE, (height + TILE - 1) / TILE, true).count();
     return make_int2(seen * radius, seen * radius);
   }
   const float sigmas = fminf(3.33f, sqrtf(2.f * logf(opacity / LEAST_ALPHA)));
-  const float x = fminf(ceilf(sigmas * sqrtf(flat.xx)), MAX_RADIUS), y = fminf(ceilf(sigmas * sqrtf(flat.yy)), MAX_RADIUS);
-  const bool seen = opacity >= LEAST_ALPHA && (x > radius_clip || y > radius_clip) && x > 0.f && y > 0.f && mean.x + x > 0.f &&
-                    mean.x - x < width && mean.y + y > 0.f && mean.y - y < height;
+  const float x = fminf(ceilf(sigmas * sqrtf(flat.xx)), MAX_RADIUS),
+              y = fminf(ceilf(sigmas * sqrtf(flat.yy)), MAX_RADIUS);
+  const bool seen = opacity >= LEAST_ALPHA && (x > radius_clip || y > radius_clip) && x > 0.f && y > 0.f &&
+                    mean.x + x > 0.f && mean.x - x < width && mean.y + y > 0.f && mean.y - y < height;
   return make_int2(seen ? (int)x : 0, seen ? (int)y : 0);
 }
 
 // Either `covars` is null, or `quats` and `scales` are. Without `opacities` all are 1, and the radii are the widest.
 // With `keeps_opacity_apart`, the opacities decide the radii, but `shapes` gets the compensation alone.
-KERNEL project_forward(const float* __restrict__ means, const float4* __restrict__ quats, const float* __restrict__ scales,
-                       const float* __restrict__ covars, const float* __restrict__ opacities, const float* __restrict__ viewmats,
+KERNEL project_forward(const float* __restrict__ means, const float4* __restrict__ quats,
+                       const float* __restrict__ scales, const float* __restrict__ covars,
+                       const float* __restrict__ opacities, const float* __restrict__ viewmats,
                        const float* __restrict__ lenses, int2* __restrict__ radii, float2* __restrict__ means2d,
-                       float* __restrict__ depths, float4* __restrict__ shapes, int scenes, int cameras, int count, int width,
-                       int height, float blur, float scale_factor, float tan_x, float tan_y, bool keeps_opacity_apart,
-                       float near, float far, float radius_clip) {
+                       float* __restrict__ depths, float4* __restrict__ shapes, int scenes, int cameras, int count,
+                       int width, int height, float blur, float scale_factor, float tan_x, float tan_y,
+                       bool keeps_opacity_apart, float near, float far, float radius_clip) {
   if (thread_index() >= (i64)scenes * cameras * count) return;
   const int index = thread_index(), image = index / count, i = image / cameras * count + index % count;
   const Camera camera(viewmats, lenses, image, width, height, tan_x, tan_y);
@@ -97,48 +102,60 @@ KERNEL project_forward(const float* __restrict__ means, const float4* __restrict
   float4 shape = make_float4(0.f, 0.f, 0.f, 0.f);
   if (IS_INRIA ? point.z > near : point.z >= near && point.z <= far) {
     const Image<float> seen = camera.lens.project(plain(point));
-    const Flat sharp = Flat::of(covariance_of(quats, scales, covars, i, scale_factor), camera.view.rotate_back(value_of(seen.across)),
-                                camera.view.rotate_back(value_of(seen.down)));
+    const Flat sharp =
+        Flat::of(covariance_of(quats, scales, covars, i, scale_factor), camera.view.rotate_back(value_of(seen.across)),
+                 camera.view.rotate_back(value_of(seen.down)));
     const Flat flat = {sharp.xx + blur, sharp.xy, sharp.yy + blur};
     const float determinant = flat.determinant(), inverse = 1.f / determinant;
     const float kept = compensation(Point<float>{sharp.determinant(), determinant, 0.f});
     const float opacity = opacities ? opacities[i] * kept : 1.f;
     const Point<float> at = IS_INRIA ? camera.place(plain(camera.clip.apply(mean))) : Point<float>{seen.x, seen.y, 0.f};
     place = make_float2(at.x, at.y);
-    shape = make_float4(flat.yy * inverse, -flat.xy * inverse, flat.xx * inverse, opacities && !keeps_opacity_apart ? opacity : kept);
-    const bool finite = is_finite(shape) && is_finite(Vec3{at.x, at.y, point.z}) && is_finite(determinant) && is_finite(opacity);
-    if (finite && determinant > 0.f && flat.xx > 0.f) reach = radii_of(place, flat, opacity, radius_clip, width, height);
+    shape = make_float4(flat.yy * inverse, -flat.xy * inverse, flat.xx * inverse,
+                        opacities && !keeps_opacity_apart ? opacity : kept);
+    const bool finite =
+        is_finite(shape) && is_finite(Vec3{at.x, at.y, point.z}) && is_finite(determinant) && is_finite(opacity);
+    if (finite && determinant > 0.f && flat.xx > 0.f)
+      reach = radii_of(place, flat, opacity, radius_clip, width, height);
   }
   const bool visible = reach.x;
   radii[index] = reach;
   means2d[index] = make_float2(visible ? place.x : 0.f, visible ? place.y : 0.f);
   depths[index] = visible ? point.z : 0.f;
-  shapes[index] = make_float4(visible ? shape.x : 0.f, visible ? shape.y : 0.f, visible ? shape.z : 0.f, visible ? shape.w : 0.f);
+  shapes[index] =
+      make_float4(visible ? shape.x : 0.f, visible ? shape.y : 0.f, visible ? shape.z : 0.f, visible ? shape.w : 0.f);
 }
 
 // The gradient of the blurred covariance, given those of the conic and of the two determinants.
 DEVICE Flat flat_backward(Flat sharp, Flat flat, float4 grad_shape, Vec3 grad_determinants) {
   const float inverse = 1.f / flat.determinant(), a = flat.yy * inverse, b = -flat.xy * inverse, c = flat.xx * inverse;
-  const float ga = grad_shape.x, gb = grad_shape.y, gc = grad_shape.z, before = grad_determinants.x, after = grad_determinants.y;
+  const float ga = grad_shape.x, gb = grad_shape.y, gc = grad_shape.z, before = grad_determinants.x,
+              after = grad_determinants.y;
   return {before * sharp.yy + after * flat.yy - (a * a * ga + a * b * gb + b * b * gc),
           -2.f * (before + after) * flat.xy - (2.f * a * b * ga + (a * c + b * b) * gb + 2.f * b * c * gc),
           before * sharp.xx + after * flat.xx - (b * b * ga + b * c * gb + c * c * gc)};
 }
 
 // A row of the gradient of a pose.
-DEVICE void set_row(float* row, Vec3 rotation, float shift) { row[0] = rotation.x, row[1] = rotation.y, row[2] = rotation.z, row[3] = shift; }
+DEVICE void set_row(float* row, Vec3 rotation, float shift) {
+  row[0] = rotation.x, row[1] = rotation.y, row[2] = rotation.z, row[3] = shift;
+}
 
 // A thread sums one Gaussian's gradient over the cameras, so only those of the poses need atomics. A block stays within
 // one scene. The incoming gradients and `grad_viewmats` may be null. `grad_means` is added to if `continues_means`.
-KERNEL project_backward(const float* __restrict__ means, const float4* __restrict__ quats, const float* __restrict__ scales,
-                        const float* __restrict__ covars, const float* __restrict__ opacities, const float* __restrict__ viewmats,
-                        const float* __restrict__ lenses, const int2* __restrict__ radii, const float2* __restrict__ grad_means2d,
-                        const float* __restrict__ grad_depths, const float4* __restrict__ grad_shapes, float* __restrict__ grad_means,
-                        float4* __restrict__ grad_quats, float* __restrict__ grad_scales, float* __restrict__ grad_covars,
-                        float* __restrict__ grad_opacities, float* __restrict__ grad_viewmats, int scenes, int cameras, int count,
-                        int width, int height, float blur, float scale_factor, float tan_x, float tan_y, bool keeps_opacity_apart,
+KERNEL project_backward(const float* __restrict__ means, const float4* __restrict__ quats,
+                        const float* __restrict__ scales, const float* __restrict__ covars,
+                        const float* __restrict__ opacities, const float* __restrict__ viewmats,
+                        const float* __restrict__ lenses, const int2* __restrict__ radii,
+                        const float2* __restrict__ grad_means2d, const float* __restrict__ grad_depths,
+                        const float4* __restrict__ grad_shapes, float* __restrict__ grad_means,
+                        float4* __restrict__ grad_quats, float* __restrict__ grad_scales,
+                        float* __restrict__ grad_covars, float* __restrict__ grad_opacities,
+                        float* __restrict__ grad_viewmats, int scenes, int cameras, int count, int width, int height,
+                        float blur, float scale_factor, float tan_x, float tan_y, bool keeps_opacity_apart,
                         bool continues_means) {
-  const i64 padded = ((i64)count + BLOCK - 1) / BLOCK * BLOCK, scene = thread_index() / padded, n = thread_index() % padded;
+  const i64 padded = ((i64)count + BLOCK - 1) / BLOCK * BLOCK, scene = thread_index() / padded,
+            n = thread_index() % padded;
   if (scene >= scenes) return;
   const i64 i = scene * count + n;
   Vec3 grad_mean = {};
@@ -162,7 +179,8 @@ KERNEL project_backward(const float* __restrict__ means, const float4* __restric
       const Image<Dual> seen = camera.lens.project(with_slopes(camera.view.apply(mean)));
       const Vec3 across = value_of(seen.across), down = value_of(seen.down);
       const Vec3 world_across = camera.view.rotate_back(across), world_down = camera.view.rotate_back(down);
-      const Flat sharp = Flat::of(covariance, world_across, world_down), flat = {sharp.xx + blur, sharp.xy, sharp.yy + blur};
+      const Flat sharp = Flat::of(covariance, world_across, world_down),
+                 flat = {sharp.xx + blur, sharp.xy, sharp.yy + blur};
       const Dual kept = compensation(with_slopes({sharp.determinant(), flat.determinant(), 0.f}));
       const float opacity = opacities && !keeps_opacity_apart ? opacities[i] : 1.f;
       grad_opacity += grad_shape.w * kept.value;
@@ -194,7 +212,9 @@ KERNEL project_backward(const float* __restrict__ means, const float4* __restric
   }
   float4 grad_quat = make_float4(0.f, 0.f, 0.f, 0.f);
   Vec3 grad_scale = {};  // as in the original, that of the scaled scales
-  if (ever_seen) Ellipsoid(quats[i], load_vec3(scales, i) * scale_factor, !IS_INRIA).backward(grad_covariance, !IS_INRIA, grad_quat, grad_scale);
+  if (ever_seen)
+    Ellipsoid(quats[i], load_vec3(scales, i) * scale_factor, !IS_INRIA)
+        .backward(grad_covariance, !IS_INRIA, grad_quat, grad_scale);
   grad_quats[i] = grad_quat;
   store_vec3(grad_scales, i, grad_scale);
 }

@@ -10,8 +10,8 @@ struct TileBox {
 
   // The tiles that each original gives a splat. Inria's radius can cut a splat short, so its rounding shows.
   static DEVICE TileBox around(float2 mean, int2 radii, int columns, int rows, bool inria) {
-    return {first(mean.x, radii.x, columns, inria), first(mean.y, radii.y, rows, inria), end(mean.x, radii.x, columns, inria),
-            end(mean.y, radii.y, rows, inria)};
+    return {first(mean.x, radii.x, columns, inria), first(mean.y, radii.y, rows, inria),
+            end(mean.x, radii.x, columns, inria), end(mean.y, radii.y, rows, inria)};
   }
 
   static DEVICE int first(float centre, int radius, int count, bool inria) {
@@ -33,13 +33,21 @@ struct Bell {
 
   // `shape` is the conic's three numbers and the opacity.
   static DEVICE Bell of(float2 mean, float4 shape) {
-    return {mean.x, mean.y, 0.5f * LOG2_E * shape.x, LOG2_E * shape.y, 0.5f * LOG2_E * shape.z, log2f(shape.w / LEAST_ALPHA)};
+    return {mean.x,
+            mean.y,
+            0.5f * LOG2_E * shape.x,
+            LOG2_E * shape.y,
+            0.5f * LOG2_E * shape.z,
+            log2f(shape.w / LEAST_ALPHA)};
   }
 
   // Fused by hand, so that the forward and the backward pass agree to the bit about which pixels a splat has.
-  DEVICE float falloff(float dx, float dy) const { return fused(fused(xx, dx, xy * dy), dx, yy * dy * dy); }
+  DEVICE float falloff(float dx, float dy) const {
+    return fused(fused(xx, dx, xy * dy), dx, yy * dy * dy);
+  }
 
-  // Whether it may be visible anywhere in a rectangle. The least falloff is on one of the two sides that face the centre.
+  // Whether it may be visible anywhere in a rectangle. The least falloff is on one of the two sides that face the
+  // centre.
   DEVICE bool touches(float left, float top, float right, float bottom) const {
     left -= x, right -= x, top -= y, bottom -= y;
     const float near_x = clamp(0.f, left, right), near_y = clamp(0.f, top, bottom);
@@ -50,5 +58,7 @@ struct Bell {
   }
 
   // Allows for rounding, which is large far along a thin splat.
-  DEVICE float least_falloff(float dx, float dy) const { return (xx * dx * dx + yy * dy * dy) * (1.f - 2e-6f) + xy * dx * dy; }
+  DEVICE float least_falloff(float dx, float dy) const {
+    return (xx * dx * dx + yy * dy * dy) * (1.f - 2e-6f) + xy * dx * dy;
+  }
 };

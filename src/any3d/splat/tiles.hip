@@ -16,10 +16,12 @@ struct Visitor {
   i64 key;
 
   DEVICE Visitor from_lane(int lane) const {
-    return {{wave_read(bell.x, lane), wave_read(bell.y, lane), wave_read(bell.xx, lane), wave_read(bell.xy, lane),
-             wave_read(bell.yy, lane), wave_read(bell.cutoff, lane)},
-            {wave_read(box.left, lane), wave_read(box.top, lane), wave_read(box.right, lane), wave_read(box.bottom, lane)},
-            wave_read(first_tile, lane), wave_read(key, lane)};
+    return {
+        {wave_read(bell.x, lane), wave_read(bell.y, lane), wave_read(bell.xx, lane), wave_read(bell.xy, lane),
+         wave_read(bell.yy, lane), wave_read(bell.cutoff, lane)},
+        {wave_read(box.left, lane), wave_read(box.top, lane), wave_read(box.right, lane), wave_read(box.bottom, lane)},
+        wave_read(first_tile, lane),
+        wave_read(key, lane)};
   }
 
   // `margin` is how far a pixel's sample may lie from its centre.
@@ -27,8 +29,10 @@ struct Visitor {
     const float left = column * TILE + 0.5f, top = row * TILE + 0.5f;
     if (!bell.touches(left - margin, top - margin, left + (TILE - 1) + margin, top + (TILE - 1) + margin)) return;
     u64* end = ranges + 2 * ((i64)first_tile + row * columns + column) + 1;
-    if (keys) keys[atomicAdd(end, 1ull)] = key;
-    else atomicAdd(end, 1ull);
+    if (keys)
+      keys[atomicAdd(end, 1ull)] = key;
+    else
+      atomicAdd(end, 1ull);
   }
 };
 
@@ -40,8 +44,9 @@ DEVICE i64 depth_key(float depth, int index) {
 
 // Counts if `keys` is null. A splat with a colour that is not finite is left out. `jitter` may be null.
 KERNEL tiles_visit(const int2* __restrict__ radii, const float2* __restrict__ means2d, const float* __restrict__ depths,
-                   const float4* __restrict__ shapes, const float* __restrict__ colors, const float* __restrict__ jitter,
-                   u64* ranges, i64* __restrict__ keys, int splats, int per_image, int channels, int columns, int rows, bool inria) {
+                   const float4* __restrict__ shapes, const float* __restrict__ colors,
+                   const float* __restrict__ jitter, u64* ranges, i64* __restrict__ keys, int splats, int per_image,
+                   int channels, int columns, int rows, bool inria) {
   constexpr int FEW_TILES = 12;
   const i64 index = thread_index();
   const float margin = jitter ? *jitter : 0.f;
@@ -49,7 +54,8 @@ KERNEL tiles_visit(const int2* __restrict__ radii, const float2* __restrict__ me
   if (index < splats && radii[index].x > 0 && radii[index].y > 0) {
     const float2 mean = means2d[index];
     const float4 shape = shapes[index];
-    bool usable = is_finite(shape) && is_finite(mean.x) && is_finite(mean.y) && is_finite(depths[index]) && shape.w >= LEAST_ALPHA;
+    bool usable = is_finite(shape) && is_finite(mean.x) && is_finite(mean.y) && is_finite(depths[index]) &&
+                  shape.w >= LEAST_ALPHA;
     for (int channel = 0; channel < channels; channel++) usable &= is_finite(colors[index * channels + channel]);
     if (usable)
       own = {Bell::of(mean, shape), TileBox::around(mean, radii[index], columns, rows, inria),

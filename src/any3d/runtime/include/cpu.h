@@ -83,7 +83,8 @@ DEVICE int __ffsll(u64 bits) { return __builtin_ffsll(bits); }
 // A power of two times a Taylor series around it. Unlike a call into the C library, a loop over it can be vectorised.
 DEVICE float fast_exp2(float x) {
   const float whole = rintf(x < -126.f ? -126.f : x > 127.f ? 127.f : x), y = (x - whole) * 0.69314718f;
-  const float series = 1.f + y * (1.f + y * (1.f / 2 + y * (1.f / 6 + y * (1.f / 24 + y * (1.f / 120 + y * (1.f / 720))))));
+  const float series =
+      1.f + y * (1.f + y * (1.f / 2 + y * (1.f / 6 + y * (1.f / 24 + y * (1.f / 120 + y * (1.f / 720))))));
   return x < -126.f ? 0.f : series * __uint_as_float(__float_as_uint(whole + (0x1.8p23f + 127.f)) << 23);
 }
 

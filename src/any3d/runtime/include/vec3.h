@@ -18,4 +18,6 @@ DEVICE Vec3 select(bool first, Vec3 a, Vec3 b) {
 
 DEVICE bool is_finite(Vec3 a) { return is_finite(a.x) && is_finite(a.y) && is_finite(a.z); }
 DEVICE Vec3 load_vec3(const float* rows, i64 row) { return {rows[3 * row], rows[3 * row + 1], rows[3 * row + 2]}; }
-DEVICE void store_vec3(float* rows, i64 row, Vec3 v) { rows[3 * row] = v.x, rows[3 * row + 1] = v.y, rows[3 * row + 2] = v.z; }
+DEVICE void store_vec3(float* rows, i64 row, Vec3 v) {
+  rows[3 * row] = v.x, rows[3 * row + 1] = v.y, rows[3 * row + 2] = v.z;
+}
