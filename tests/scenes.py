@@ -5,8 +5,8 @@ import torch
 from any3d.checking import twin_errors
 from any3d.mesh import shapes
 
-# Two orders of the same float32 sums agree only to about 1e-4 in the gradient of a long Gaussian's rotation. The twin in
-# float32 is as far from the twin in float64.
+# Two orders of the same float32 sums agree only to about 1e-4 in the gradient of a long Gaussian's rotation. The twin
+# in float32 is as far from the twin in float64.
 SPLAT_GRADIENT_NOISE = 1e-3
 HOSTILE = [float("nan"), float("inf"), -float("inf"), 3e38, -3e38, 1e-42, 0.0, -1.0, 2.0**31, 1e10]
 

@@ -69,4 +69,4 @@ def diff_gaussian(t, o):
         prefiltered=False, debug=False, **o, **{k: v for k, v in t.items() if k in camera}
     )
     result = GaussianRasterizer(settings)(**{k: v for k, v in t.items() if k not in camera})
-    return dict(zip(("color", "radii", "depth", "alpha"), result))
+    return dict(zip(("color", "radii", "depth", "alpha"), result, strict=False))

@@ -36,7 +36,7 @@ def blend(
         splats: From `project`. One with a value that is not finite is left out.
         backgrounds: [..., cameras, channels], or [channels] for all.
         depth: "accumulated" adds a last channel with the sum of weight times depth, and "expected" divides it by alpha.
-        absgrad: Whether the backward pass sets `splats.means2d.absgrad`, the sum over pixels of the gradient's magnitude.
+        absgrad: Whether the backward pass sets `splats.means2d.absgrad`, the sum of each pixel's absolute gradient.
 
     Returns:
         The images, [..., cameras, height, width, channels], and their alpha, [..., cameras, height, width, 1].
@@ -81,11 +81,11 @@ class Canvas(NamedTuple):
     jitter: Tensor | None = None
     """The largest magnitude in `offsets`."""
 
-    def launch(self, block: int) -> tuple[int, tuple[int, ...]]:
-        """The number of threads, and the trailing arguments of both kernels."""
+    def sizes(self) -> tuple[int, tuple[int, ...]]:
+        """The number of blocks, and the trailing arguments of both kernels."""
         count, (_, _, tile_size, columns, rows) = self.images.numel(), self.lists
-        threads = count * columns * rows * (-(-tile_size // TILE)) ** 2 * block
-        return threads, (count, self.width, self.height, tile_size, columns, rows)
+        blocks = count * columns * rows * (-(-tile_size // TILE)) ** 2
+        return blocks, (count, self.width, self.height, tile_size, columns, rows)
 
 
 def blend_lists(
@@ -141,8 +141,8 @@ def _read_backgrounds(backgrounds: Any, shape: tuple[int, ...], device: torch.de
     return None if backgrounds is None else shaped(_OP, "backgrounds", backgrounds, device, shape)
 
 
-def _defines(colors: Tensor | None, depths: Tensor | None, canvas: Canvas) -> dict[str, Any]:
-    return {"CHANNELS": 0 if colors is None else colors.shape[-1], "DEPTH": depths is not None, "INRIA": canvas.inria}
+def _defines(colors: Tensor | None, depths: Tensor | None, inria: bool) -> dict[str, Any]:
+    return {"CHANNELS": 0 if colors is None else colors.shape[-1], "DEPTH": depths is not None, "INRIA": inria}
 
 
 class _Blend(KernelFunction):
@@ -151,7 +151,7 @@ class _Blend(KernelFunction):
     @staticmethod
     def compute(*arguments: Any, state: tuple[Tensor | None, ...] = (None, None)) -> tuple[Tensor, Tensor]:
         *inputs, canvas = arguments
-        device, defines = inputs[0].device, _defines(inputs[2], inputs[3], canvas)
+        device, defines = inputs[0].device, _defines(inputs[2], inputs[3], canvas.inria)
         plane, features = (canvas.height, canvas.width), defines["CHANNELS"] + defines["DEPTH"]
         if canvas.inria:
             outputs = empty(features, *plane, device=device), empty(1, *plane, device=device)
@@ -161,9 +161,9 @@ class _Blend(KernelFunction):
                 empty(*canvas.images, *plane, 1, device=device),
             )
         kernel = _FORWARD.kernel("blend_forward", device, **defines)
-        threads, sizes = canvas.launch(kernel.block)
+        blocks, sizes = canvas.sizes()
         lists = canvas.offsets, canvas.jitter, canvas.lists.ranges, canvas.lists.keys
-        kernel.launch(threads, *inputs, *lists, *state, *outputs, inputs[0].numel() // 2, *sizes)
+        kernel.launch(blocks * kernel.block, *inputs, *lists, *state, *outputs, inputs[0].numel() // 2, *sizes)
         return outputs
 
     @staticmethod
@@ -173,23 +173,22 @@ class _Blend(KernelFunction):
         state = empty(pixels, device=device), empty(pixels, dtype=torch.int32, device=device)
         ctx.set_materialize_grads(False)
         # The lists are saved like inputs, so that autograd frees them after the backward pass.
-        ranges, keys, *grid = canvas.lists
-        ctx.save_for_backward(*inputs, canvas.offsets, canvas.jitter, ranges, keys, *state)
-        ctx.canvas = Canvas(*canvas[:3], (None, None, *grid), *canvas[4:6])  # type: ignore[arg-type]
+        ctx.save_for_backward(*inputs, canvas.offsets, canvas.jitter, canvas.lists.ranges, canvas.lists.keys, *state)
+        ctx.report_absgrad, ctx.inria, ctx.sizes = canvas.report_absgrad, canvas.inria, canvas.sizes()
         return _Blend.compute(*arguments, state=state)
 
     @staticmethod
     def gradients(ctx: Any, grad_images: Tensor | None, grad_alphas: Tensor | None) -> tuple[Tensor | None, ...]:
-        saved, canvas = ctx.saved_tensors, ctx.canvas
+        saved = ctx.saved_tensors
         means2d, shapes, colors, depths, backgrounds = saved[:5]
-        device, count, absgrad = means2d.device, means2d.numel() // 2, canvas.report_absgrad is not None
-        defines = _defines(colors, depths, canvas)
+        device, count, absgrad = means2d.device, means2d.numel() // 2, ctx.report_absgrad is not None
+        defines = _defines(colors, depths, ctx.inria)
         stride = -(-count // 4) * 4  # keeps every part of the buffer aligned
         widths = 4, 2, 2 * absgrad, defines["CHANNELS"], int(defines["DEPTH"])
         buffer = zeros(stride * sum(widths), device=device)
         kernel = _BACKWARD.kernel("blend_backward", device, **defines, ABSGRAD=absgrad)
-        threads, sizes = canvas.launch(kernel.block)
-        kernel.launch(threads, *saved, grad_images, grad_alphas, buffer, stride, count, *sizes)
+        blocks, sizes = ctx.sizes
+        kernel.launch(blocks * kernel.block, *saved, grad_images, grad_alphas, buffer, stride, count, *sizes)
 
         parts, offset = [], 0
         for like, width in zip((shapes, means2d, means2d, colors, depths), widths, strict=True):
@@ -197,10 +196,10 @@ class _Blend(KernelFunction):
             offset += width * stride
         grad_shapes, grad_means2d, absolute, grad_colors, grad_depths = parts
         if absolute is not None:
-            canvas.report_absgrad(absolute)
+            ctx.report_absgrad(absolute)
         grad_backgrounds = None
         if ctx.needs_input_grad[4] and grad_images is not None:
-            grad_images = grad_images.movedim(0, -1) if canvas.inria else grad_images
+            grad_images = grad_images.movedim(0, -1) if ctx.inria else grad_images
             remaining = saved[-2].view(*grad_images.shape[:-1], 1)
             grad_backgrounds = (grad_images[..., : widths[3]] * remaining).sum((-3, -2)).view(backgrounds.shape)
         return grad_means2d, grad_shapes, grad_colors, grad_depths, grad_backgrounds, None

@@ -1,5 +1,8 @@
 """The splat ops' self-checks, forward and backward against their twins."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -27,11 +30,12 @@ def random_scene(count: int, cameras: int = 2) -> list[Tensor]:
 def _project(device: torch.device) -> float:
     *inputs, Ks = random_scene(150)
     inputs[4] = inputs[4][:, :16]
-    return worst_twin_error(
-        lambda *values: splat.project(*values, Ks.to(device), *SIZE, sh_degree=3, near=0.5)[1:],  # type: ignore[call-arg]
-        lambda *values: twins.project(*values, Ks.double(), *SIZE, sh_degree=3, near=0.5)[1:],  # type: ignore[call-arg]
-        [value.to(device) for value in inputs],
-    )
+
+    def through(project: Callable[..., splat.Splats], Ks: Tensor) -> Callable[..., Any]:
+        return lambda *values: project(*values, Ks, *SIZE, sh_degree=3, near=0.5)[1:]
+
+    ours, twin = through(splat.project, Ks.to(device)), through(twins.project, Ks.double())
+    return worst_twin_error(ours, twin, [value.to(device) for value in inputs])
 
 
 def _reference_splats(device: torch.device) -> list[Tensor]:

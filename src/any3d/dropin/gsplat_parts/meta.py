@@ -13,10 +13,11 @@ from any3d.splat import Splats
 
 _IDS = "batch_ids", "camera_ids", "gaussian_ids"
 _LISTS = "tiles_per_gauss", "isect_ids", "flatten_ids"
-_COMPUTED = dict.fromkeys((*_IDS, "radii", "means2d", "depths", "conics", "opacities", *_LISTS, "isect_offsets"))
+_SHAPE_PARTS: dict[str, slice | int] = {"conics": slice(3), "opacities": 3}
+_COMPUTED = *_IDS, "radii", "means2d", "depths", *_SHAPE_PARTS, *_LISTS, "isect_offsets"
 
 
-def _completing(method: Callable[..., Any]) -> Callable[..., Any]:
+def _completing(method: Any) -> Callable[..., Any]:
     """A dict method that needs every entry."""
 
     @functools.wraps(method)
@@ -40,9 +41,12 @@ class Meta(dict[str, Any]):
         self._grid = known["tile_size"], known["tile_width"], known["tile_height"]
 
     def __missing__(self, key: str) -> Any:
-        del self._pending[key]
+        if key not in self._pending:
+            raise KeyError(key)
         with torch.set_grad_enabled(self._grad_enabled):
-            return self.setdefault(key, self._compute(key))
+            self[key] = self._compute(key)
+        del self._pending[key]
+        return self[key]
 
     def _compute(self, key: str) -> Any:
         if key in _IDS:
@@ -54,8 +58,9 @@ class Meta(dict[str, Any]):
             return intersections.tile_offsets(self._lists[1], images.numel(), columns, rows).view(
                 *images, rows, columns
             )
-        part = {"conics": slice(3), "opacities": 3}.get(key)
-        value = getattr(self._own, key) if part is None else self._own.shapes[..., part].contiguous()
+        value = (
+            self._own.shapes[..., _SHAPE_PARTS[key]].contiguous() if key in _SHAPE_PARTS else getattr(self._own, key)
+        )
         return self._packing.pack(value) if self._packing else value
 
     @functools.cached_property

@@ -25,7 +25,7 @@ def blend(
 
 
 def settled(splats: Splats, width: int, height: int) -> Tensor:
-    """[cameras, height, width, 1]: false for the few pixels where rounding decides on which side of a limit they fall."""
+    """[cameras, height, width, 1]: false for the few pixels that rounding could take across a limit."""
     alpha = _alphas(splats, width, height)
     ratios = alpha / _LEAST_ALPHA, alpha / _MOST_ALPHA, (1 - _limited(alpha)).cumprod(-1) / _LEAST_TRANSMITTANCE
     return ((torch.cat(ratios, -1) - 1).abs() > 1e-4).all(-1, keepdim=True)
