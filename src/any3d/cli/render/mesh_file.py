@@ -1,6 +1,7 @@
 """Reading a mesh file, through trimesh, into plain arrays."""
 
 import io
+import itertools
 import re
 import sys
 from pathlib import Path
@@ -104,7 +105,13 @@ def _clean_obj(data: bytes) -> bytes:
     text = re.sub(r"(?m)^[ \t]*(\S+)[ \t]+", r"\1 ", text)
     if comma := re.search(r"(?m)^v[tn]? .*\d,\d.*", text):
         raise ValueError(f"numbers must have decimal points, not commas: {comma[0]!r}")
-    return text.replace("\t", " ").encode()
+    return re.sub(r"(?m)^f(?: +\S+){4,} *$", _fan, text.replace("\t", " ")).encode()
+
+
+def _fan(polygon: re.Match[str]) -> str:
+    """A face as triangles, because trimesh 4 drops the texture coordinates of quads."""
+    _, first, *rest = polygon[0].split()
+    return "\n".join(f"f {first} {b} {c}" for b, c in itertools.pairwise(rest))
 
 
 def _clean_ascii_ply(data: bytes) -> bytes:
