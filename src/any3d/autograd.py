@@ -1,12 +1,27 @@
-"""What the operations' autograd functions share."""
+"""How the operations meet autograd and `torch.compile`."""
 
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from any3d.runtime import aligned
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+
+def untraced(op: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Under `torch.compile`, break the graph and run `op` as it is. The compiler is slow to import, so only then."""
+
+    @functools.wraps(op)
+    def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        return (torch.compiler.disable(op) if torch.compiler.is_compiling() else op)(*args, **kwargs)
+
+    return wrapper
 
 
 class KernelFunction(torch.autograd.Function):

@@ -104,6 +104,14 @@ def test_works_under_inference_mode(device):
     assert torch.equal(image, render(*plain))
 
 
+def test_a_compiled_function_may_call_the_ops():
+    pos, *rest = inputs("cpu")
+    images = [
+        function(pos.requires_grad_(), *rest) for function in (torch.compile(render, backend="aot_eager"), render)
+    ]
+    assert_same_step(*[(image, *torch.autograd.grad(image.sum(), pos)) for image in images])
+
+
 def test_a_second_derivative_is_an_error_and_not_a_zero():
     pos, tri, uv, tex = inputs("cpu")
     (grad,) = torch.autograd.grad(render(pos.requires_grad_(), tri, uv, tex).square().sum(), pos, create_graph=True)

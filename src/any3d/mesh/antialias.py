@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from any3d.arguments import floats, shape_error
-from any3d.autograd import KernelFunction
+from any3d.autograd import KernelFunction, untraced
 from any3d.mesh.inputs import positions, raster, triangles, vertices_per_image
 from any3d.mesh.topology import Topology, index_edges
 from any3d.runtime import Program, empty, zeros
@@ -19,6 +19,7 @@ _TILE_WIDTH, _TILE_HEIGHT = 32, 8
 _NUMBERS = float, numbers.Real, Tensor
 
 
+@untraced
 def antialias(
     color: Tensor,
     rast: Tensor,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from any3d.arguments import INT32_MAX, check_limit, floats, integer, shape_error
-from any3d.autograd import KernelFunction
+from any3d.autograd import KernelFunction, untraced
 from any3d.mesh.inputs import raster, triangles, vertices_per_image
 from any3d.runtime import Program, empty, zeros
 
@@ -15,6 +15,7 @@ _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
 _OP = "interpolate"
 
 
+@untraced
 def interpolate(
     attr: Tensor,
     rast: Tensor,

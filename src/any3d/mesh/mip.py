@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from any3d.arguments import check_limit, floats, integer, shape_error
+from any3d.autograd import untraced
 from any3d.mesh.inputs import MAX_EXTENT
 from any3d.runtime import Program, empty
 
@@ -44,6 +45,7 @@ class Mip:
     texels: Tensor
 
 
+@untraced
 def build_mip(tex: Tensor, max_mip_level: int | None = None, cube_mode: bool = False) -> Mip:
     """Build the mip levels of a texture that does not change, for the `mip` argument of `texture`.
 

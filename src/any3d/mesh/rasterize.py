@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from any3d.arguments import check_limit, indices, integer, shape_error
-from any3d.autograd import KernelFunction
+from any3d.autograd import KernelFunction, untraced
 from any3d.mesh.inputs import MAX_EXTENT, positions, triangles
 from any3d.runtime import Program, clear, empty, upload, zeros
 
@@ -21,6 +21,7 @@ _MAX_QUEUED_TILES = 2**40 - 1
 _MAX_ITEMS_PER_PASS = 2**23  # bounds the queue at 64 MB
 
 
+@untraced
 def rasterize(
     pos: Tensor, tri: Tensor, resolution: Sequence[int], ranges: Tensor | None = None, grad_db: bool = True
 ) -> tuple[Tensor, Tensor]:
@@ -58,6 +59,7 @@ class DepthPeeler:
     def __exit__(self, *exception: object) -> None:
         self._peeled = None
 
+    @untraced
     def rasterize_next_layer(self) -> tuple[Tensor, Tensor]:
         """Like `rasterize`, for the nearest surface that lies strictly behind the last layer."""
         rast, rast_db, self._peeled = _draw(self._pos, self._scene, self._peeled, self._grad_db)

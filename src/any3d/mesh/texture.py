@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from any3d.arguments import choose, floats, shape_error
-from any3d.autograd import KernelFunction
+from any3d.autograd import KernelFunction, untraced
 from any3d.mesh.mip import Mip, Pyramid, mip_backward, mip_floats, mip_forward, pack_levels, read_texture
 from any3d.runtime import Kernel, Program, empty, zeros
 
@@ -23,6 +23,7 @@ _FILTERS = {
 _BOUNDARIES = {"wrap": "WRAP", "clamp": "CLAMP", "zero": "ZERO", "cube": "CUBE"}
 
 
+@untraced
 def texture(
     tex: Tensor,
     uv: Tensor,

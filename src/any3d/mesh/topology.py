@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from any3d.autograd import untraced
 from any3d.mesh.inputs import triangles
 from any3d.runtime import Program, clear, empty
 
@@ -20,6 +21,7 @@ class Topology(NamedTuple):
     table: Tensor
 
 
+@untraced
 def build_topology(tri: Tensor) -> Topology:
     """Index the edges of a mesh whose triangles do not change, for the `topology` argument of `antialias`."""
     return index_edges(triangles("build_topology", tri, None))

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from any3d.arguments import INT32_MAX, check_limit, choose, floats, indices, shape_error, shaped
-from any3d.autograd import KernelFunction
+from any3d.autograd import KernelFunction, untraced
 from any3d.runtime import Program, aligned, empty, zeros
 from any3d.splat.lens import read_size
 from any3d.splat.project import Splats
@@ -88,6 +88,7 @@ class Canvas(NamedTuple):
         return blocks, (count, self.width, self.height, tile_size, columns, rows)
 
 
+@untraced
 def blend_lists(
     means2d: Tensor, shapes: Tensor, colors: Tensor | None, depths: Tensor | None, backgrounds: Any, canvas: Canvas
 ) -> tuple[Tensor, Tensor]:

@@ -5,12 +5,14 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from any3d.autograd import untraced
 from any3d.runtime import Program, empty
 from any3d.splat.tiles import TileLists
 
 _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
 
 
+@untraced
 def contributions(
     means2d: Tensor, shapes: Tensor, transmittances: Tensor, lists: TileLists, first: int, end: int
 ) -> tuple[Tensor, Tensor]:

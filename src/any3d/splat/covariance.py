@@ -6,13 +6,14 @@ from typing import Any
 from torch import Tensor
 
 from any3d.arguments import floats, shape_error, shaped
-from any3d.autograd import KernelFunction
+from any3d.autograd import KernelFunction, untraced
 from any3d.runtime import Program, empty
 
 _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
 _OP = "covariance"
 
 
+@untraced
 def covariance(quats: Tensor, scales: Tensor) -> Tensor:
     """R diag(scales)^2 R^T as its upper triangle [..., 6], for quaternions (w, x, y, z) [..., 4] of any length."""
     quats = floats(_OP, "quats", quats)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from any3d.arguments import INT32_MAX, check_limit, floats, integer, shape_error
-from any3d.autograd import KernelFunction
+from any3d.autograd import KernelFunction, untraced
 from any3d.runtime import Program, empty, zeros
 
 MAX_DEGREE = 4
@@ -16,6 +16,7 @@ _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
 _OP = "harmonics"
 
 
+@untraced
 def harmonics(degree: int, directions: Tensor, coefficients: Tensor, mask: Tensor | None = None) -> Tensor:
     """The first (degree + 1)^2 of `coefficients` [..., K, 3], summed for `directions` [..., 3] of any length.
 

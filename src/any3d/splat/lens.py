@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from any3d.arguments import choose, floats, integer, shape_error, shaped
-from any3d.autograd import KernelFunction
+from any3d.autograd import KernelFunction, untraced
 from any3d.runtime import Program, empty
 
 MODELS = {"pinhole": "PINHOLE", "ortho": "ORTHO", "fisheye": "FISHEYE"}
@@ -23,6 +23,7 @@ def read_size(op: str, width: Any, height: Any) -> tuple[int, int]:
     return width, height
 
 
+@untraced
 def lens(
     means: Tensor, covars: Tensor, Ks: Tensor, width: int, height: int, camera_model: str = "pinhole"
 ) -> tuple[Tensor, Tensor]:

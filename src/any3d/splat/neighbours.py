@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from any3d.arguments import INT32_MAX, check_limit, floats, shape_error
+from any3d.autograd import untraced
 from any3d.runtime import Program, empty
 
 _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
@@ -13,6 +14,7 @@ _LEAF_SIZE = 32
 _OP = "neighbour_distances"
 
 
+@untraced
 def neighbour_distances(points: Tensor) -> Tensor:
     """The mean squared distance from each of [N, 3] points to its three nearest others, or to as many as there are.
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from any3d.arguments import INT32_MAX, check_limit, choose, floats, shape_error, shaped
-from any3d.autograd import KernelFunction
+from any3d.autograd import KernelFunction, untraced
 from any3d.runtime import Program, aligned, empty, zeros
 from any3d.splat.harmonics import harmonics, harmonics_backward, harmonics_forward, read_degree
 from any3d.splat.lens import MODELS, read_size
@@ -93,6 +93,7 @@ def project(
     return project_by(rules, _OP, means, quats, scales, covars, opacities, colors, viewmats, Ks)
 
 
+@untraced
 def project_by(
     rules: Rules,
     op: str,

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from any3d.arguments import INT32_MAX, check_limit
+from any3d.autograd import untraced
 from any3d.runtime import Program, empty, zeros
 from any3d.splat.project import Splats
 
@@ -26,6 +27,7 @@ class TileLists(NamedTuple):
     rows: int
 
 
+@untraced
 def list_tiles(splats: Splats, width: int, height: int, inria: bool, jitter: Tensor | None) -> TileLists:
     """Reads one record back from the device: the list's length, and that of its longest tile."""
     radii, means2d, depths, shapes, colors = splats

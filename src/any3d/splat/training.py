@@ -6,11 +6,13 @@ import torch
 from torch import Tensor
 
 from any3d.arguments import shape_error, shaped
+from any3d.autograd import untraced
 from any3d.runtime import Program
 
 _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
 
 
+@untraced
 def selective_adam(
     param: Tensor,
     grad: Tensor,
