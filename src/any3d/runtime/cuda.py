@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -12,7 +13,11 @@ from any3d.runtime.rtc import CudaTarget
 
 # Values of CUdevice_attribute.
 _MULTIPROCESSOR_COUNT, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 16, 75, 76
-_ContextSlot = ctypes.c_void_p * 1
+
+
+class _Slot(threading.local):
+    def __init__(self) -> None:
+        self.context = (ctypes.c_void_p * 1)()
 
 
 class CudaBackend(GpuBackend):
@@ -20,6 +25,7 @@ class CudaBackend(GpuBackend):
         library = load_library(Path("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"))
         super().__init__(library, "cu", "cuLaunchKernel", index, current_stream)
         self._device, self._context = ctypes.c_int(), ctypes.c_void_p()
+        self._slot, self._get_current = _Slot(), library.cuCtxGetCurrent
         self.call("Init", 0)
         self.call("DeviceGet", ctypes.byref(self._device), index)
         # The primary context is the one that holds PyTorch's memory and streams.
@@ -33,9 +39,13 @@ class CudaBackend(GpuBackend):
         return value.value
 
     def is_current(self) -> bool:
-        context = _ContextSlot()
-        self.library.cuCtxGetCurrent(context)
-        return context[0] == self._context.value
+        slot = self._slot.context
+        self._get_current(slot)
+        if slot[0] is None and self.index == 0:
+            # A new thread, such as autograd's. Its first call to CUDA's runtime would bind device 0 in the same way.
+            self.call("CtxSetCurrent", self._context)
+            return True
+        return slot[0] == self._context.value
 
     @contextlib.contextmanager
     def made_current(self) -> Iterator[None]:

@@ -2,7 +2,9 @@
 
 import contextlib
 import os
+import weakref
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 
@@ -13,6 +15,15 @@ from any3d.runtime.hip import HipBackend
 
 
 class _Backends(dict[torch.device, Backend]):
+    def __init__(self) -> None:
+        self.dependants: weakref.WeakSet[Any] = weakref.WeakSet()
+        """Caches that are keyed by device, and so must be cleared when a device gets another backend."""
+
+    def __setitem__(self, device: torch.device, backend: Backend) -> None:
+        super().__setitem__(device, backend)
+        for cache in self.dependants:
+            cache.cache_clear()
+
     def __missing__(self, device: torch.device) -> Backend:
         return self.setdefault(device, _create(device))
 

@@ -35,13 +35,16 @@ class Program:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         self._kernels: dict[tuple[Any, ...], Kernel] = {}
+        # A hit in this cache runs no Python code, which matters at a few microseconds a launch.
+        self.kernel = functools.lru_cache(maxsize=None)(self._find)
+        """`kernel(name, device, **defines)` is the kernel for tensors on `device`, with `defines` as macros."""
+        backends.dependants.add(self.kernel)
 
     @functools.cached_property
     def source(self) -> Source:
         return read_source(self.path.resolve())
 
-    def kernel(self, name: str, device: torch.device, **defines: int | str) -> Kernel:
-        """The kernel `name` for tensors on `device`, with each of `defines` as a macro."""
+    def _find(self, name: str, device: torch.device, **defines: int | str) -> Kernel:
         key = (name, backends[device], *defines.items())
         return self._kernels.get(key) or self._load(name, backends[device], device, defines)
 
