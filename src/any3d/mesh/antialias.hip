@@ -52,9 +52,11 @@ struct Pairs {
     constexpr int ROUNDS = (CELLS + BLOCK - 1) / BLOCK;
     if (threadIdx.x == 0) count = 0;
     u8 bits[ROUNDS];
-    UNROLL for (int i = 0; i < ROUNDS; i++) bits[i] = i * BLOCK + threadIdx.x < CELLS ? wanted(i * BLOCK + threadIdx.x) : 0;
+    UNROLL
+    for (int i = 0; i < ROUNDS; i++) bits[i] = i * BLOCK + threadIdx.x < CELLS ? wanted(i * BLOCK + threadIdx.x) : 0;
     __syncthreads();
-    UNROLL for (int i = 0; i < ROUNDS; i++) {
+    UNROLL
+    for (int i = 0; i < ROUNDS; i++) {
       const int cell = i * BLOCK + threadIdx.x;
       if (cell < CELLS) weights[2 * cell] = weights[2 * cell + 1] = 0.f;
       if (!bits[i]) continue;
@@ -102,10 +104,10 @@ struct Crossing {
 };
 
 // `blends`, unless null, gets two bits for each pixel: whether it blends with the next pixel to the right, and above.
-KERNEL antialias_forward(const float* __restrict__ color, const float4* __restrict__ rast, const float4* __restrict__ pos,
-                         const int* __restrict__ tri, const u32* __restrict__ table, float* __restrict__ out,
-                         u8* __restrict__ blends, u32 buckets, int triangles, int vertices, int vertices_per_image, int width,
-                         int height, i64 images) {
+KERNEL antialias_forward(const float* __restrict__ color, const float4* __restrict__ rast,
+                         const float4* __restrict__ pos, const int* __restrict__ tri, const u32* __restrict__ table,
+                         float* __restrict__ out, u8* __restrict__ blends, u32 buckets, int triangles, int vertices,
+                         int vertices_per_image, int width, int height, i64 images) {
   __shared__ Pairs pairs;
   const Tile tile(width, height);
   if (tile.image >= images) return;
@@ -119,23 +121,28 @@ KERNEL antialias_forward(const float* __restrict__ color, const float4* __restri
     const u32 above = ids[4 * (index + (tile.has_pair(cell, true) ? width : 0))];
     return (here != right) | (here != above) << 1;
   });
-  NO_UNROLL for (int i = threadIdx.x; i < pairs.count; i += BLOCK) {
+  NO_UNROLL
+  for (int i = threadIdx.x; i < pairs.count; i += BLOCK) {
     Crossing c;
-    if (c.find(tile, pairs.listed[i], rast, mesh, pos) && is_silhouette(c.exit, c.triangle, mesh, pos, c.frame, table, buckets))
+    if (c.find(tile, pairs.listed[i], rast, mesh, pos) &&
+        is_silhouette(c.exit, c.triangle, mesh, pos, c.frame, table, buckets))
       pairs.weights[pairs.listed[i]] = c.weight();
   }
   __syncthreads();
 
-  UNROLL for (int i = 0; i < TILE_WIDTH * TILE_HEIGHT; i += BLOCK) {
+  UNROLL
+  for (int i = 0; i < TILE_WIDTH * TILE_HEIGHT; i += BLOCK) {
     const int cell = Tile::cell_of(i + threadIdx.x);
     if (!tile.in_image(cell)) continue;
     const i64 index = tile.index(cell);
     const Floats<4> weights = pairs.around(cell);
-    if (blends) blends[index] = (__float_as_uint(weights.value[1]) != 0) | (__float_as_uint(weights.value[3]) != 0) << 1;
+    if (blends)
+      blends[index] = (__float_as_uint(weights.value[1]) != 0) | (__float_as_uint(weights.value[3]) != 0) << 1;
     for (int group = 0; group < GROUPS; group++) {
       const Group own = load_group(color, index, group);
       Group sum = own;
-      UNROLL for (int side = 0; side < 4; side++)
+      UNROLL
+      for (int side = 0; side < 4; side++)
         if (weights.value[side] > 0.f)
           sum = sum + (load_group(color, index + neighbour_step(side, width), group) - own) * weights.value[side];
       store_group(out, index, group, sum);
@@ -149,12 +156,14 @@ DEVICE void add_to_vertex(float* grad_pos, i64 vertex, Vec3 xyw) {
   atomicAdd(grad_pos + vertex * 4 + 3, xyw.z);
 }
 
-DEVICE void add_edge_gradient(const Crossing& c, const float* color, const float* grad_out, float boost, float* grad_pos) {
+DEVICE void add_edge_gradient(const Crossing& c, const float* color, const float* grad_out, float boost,
+                              float* grad_pos) {
   if (c.exit.distance <= 0.f || c.exit.distance >= 1.f) return;
   const i64 taker = (c.exit.distance < 0.5f) == c.from_first ? c.first : c.second;
   float grad_weight = 0.f;
   for (int group = 0; group < GROUPS; group++)
-    grad_weight += dot(load_group(grad_out, taker, group), load_group(color, c.second, group) - load_group(color, c.first, group));
+    grad_weight +=
+        dot(load_group(grad_out, taker, group), load_group(color, c.second, group) - load_group(color, c.first, group));
   if (grad_weight == 0.f) return;
   Vec3 grad_from, grad_to;
   c.exit.backward((c.from_first ? -boost : boost) * grad_weight, grad_from, grad_to);
@@ -163,10 +172,11 @@ DEVICE void add_edge_gradient(const Crossing& c, const float* color, const float
 }
 
 // Either of `grad_color` and `grad_pos` may be null.
-KERNEL antialias_backward(const float* __restrict__ color, const float4* __restrict__ rast, const float4* __restrict__ pos,
-                          const int* __restrict__ tri, const u8* __restrict__ blends, const float* __restrict__ grad_out,
-                          float* __restrict__ grad_color, float* __restrict__ grad_pos, float boost, int triangles,
-                          int vertices, int vertices_per_image, int width, int height, i64 images) {
+KERNEL antialias_backward(const float* __restrict__ color, const float4* __restrict__ rast,
+                          const float4* __restrict__ pos, const int* __restrict__ tri, const u8* __restrict__ blends,
+                          const float* __restrict__ grad_out, float* __restrict__ grad_color,
+                          float* __restrict__ grad_pos, float boost, int triangles, int vertices,
+                          int vertices_per_image, int width, int height, i64 images) {
   __shared__ Pairs pairs;
   const Tile tile(width, height);
   if (tile.image >= images) return;
@@ -176,7 +186,8 @@ KERNEL antialias_backward(const float* __restrict__ color, const float4* __restr
     const int possible = tile.has_pair(cell, false) | tile.has_pair(cell, true) << 1;
     return blends[possible ? tile.index(cell) : 0] & possible;
   });
-  NO_UNROLL for (int i = threadIdx.x; i < pairs.count; i += BLOCK) {
+  NO_UNROLL
+  for (int i = threadIdx.x; i < pairs.count; i += BLOCK) {
     const int pair = pairs.listed[i];
     Crossing c;
     if (!c.find(tile, pair, rast, {tri, triangles, vertices}, pos + first_vertex)) continue;
@@ -186,16 +197,19 @@ KERNEL antialias_backward(const float* __restrict__ color, const float4* __restr
   if (!grad_color) return;
   __syncthreads();
 
-  UNROLL for (int i = 0; i < TILE_WIDTH * TILE_HEIGHT; i += BLOCK) {
+  UNROLL
+  for (int i = 0; i < TILE_WIDTH * TILE_HEIGHT; i += BLOCK) {
     const int cell = Tile::cell_of(i + threadIdx.x);
     if (!tile.in_image(cell)) continue;
     const i64 index = tile.index(cell);
     const Floats<4> weights = pairs.around(cell);
     float kept = 1.f;
-    UNROLL for (int side = 0; side < 4; side++) kept -= fmaxf(weights.value[side], 0.f);
+    UNROLL
+    for (int side = 0; side < 4; side++) kept -= fmaxf(weights.value[side], 0.f);
     for (int group = 0; group < GROUPS; group++) {
       Group sum = load_group(grad_out, index, group) * kept;
-      UNROLL for (int side = 0; side < 4; side++)
+      UNROLL
+      for (int side = 0; side < 4; side++)
         if (weights.value[side] < 0.f)
           sum = sum - load_group(grad_out, index + neighbour_step(side, width), group) * weights.value[side];
       store_group(grad_color, index, group, sum);

@@ -18,12 +18,14 @@ struct Clipper {
     set(polygons[0][0], a), set(polygons[0][1], b), set(polygons[0][2], c);
     const u32 crossed = outcode(a) | outcode(b) | outcode(c);
     int count = 3, current = 0;
-    NO_UNROLL for (int plane = 0; plane < PLANES; plane++) {
+    NO_UNROLL
+    for (int plane = 0; plane < PLANES; plane++) {
       if (!(crossed >> plane & 1)) continue;
       count = cut(polygons[current], count, plane, polygons[current ^ 1]);
       current ^= 1;
     }
-    NO_UNROLL for (int i = 0; i < count; i++) {
+    NO_UNROLL
+    for (int i = 0; i < count; i++) {
       const double* v = polygons[current][i];
       const float4 vertex = make_float4((float)v[0], (float)v[1], (float)v[2], (float)v[3]);
       if (!(vertex.w > 0.f)) return 0;  // it touches the eye, so it is seen edge-on
@@ -38,15 +40,18 @@ struct Clipper {
     const int axis = plane >> 1;
     const double side = plane & 1 ? 1. : -1.;
     int kept = 0;
-    NO_UNROLL for (int i = 0; i < count; i++) {
+    NO_UNROLL
+    for (int i = 0; i < count; i++) {
       const double *here = from[i], *next = from[i + 1 == count ? 0 : i + 1];
       const bool inside = side * here[axis] <= here[3], next_inside = side * next[axis] <= next[3];
       if (inside && kept < MAX_POLYGON) {
-        UNROLL for (int k = 0; k < 4; k++) to[kept][k] = here[k];
+        UNROLL
+        for (int k = 0; k < 4; k++) to[kept][k] = here[k];
         kept++;
       }
       // Always from the inner end, so that both triangles on an edge get the same point and leave no gap.
-      if (inside != next_inside && kept < MAX_POLYGON) intersect(inside ? here : next, inside ? next : here, axis, side, to[kept++]);
+      if (inside != next_inside && kept < MAX_POLYGON)
+        intersect(inside ? here : next, inside ? next : here, axis, side, to[kept++]);
     }
     return kept;
   }
@@ -57,7 +62,8 @@ struct Clipper {
     const bool from_inner = within <= beyond;
     const double *start = from_inner ? inner : outer, *end = from_inner ? outer : inner;
     const double t = (from_inner ? within : beyond) / (within + beyond);
-    UNROLL for (int k = 0; k < 4; k++) to[k] = start[k] + t * (end[k] - start[k]);
+    UNROLL
+    for (int k = 0; k < 4; k++) to[k] = start[k] + t * (end[k] - start[k]);
     to[axis] = side * to[3];
   }
 };

@@ -42,9 +42,7 @@ DEVICE Pixel locate_pixel(i64 index, int width, int height) {
 }
 
 // The centre of pixel `i` of `size` in normalised device coordinates.
-DEVICE float pixel_centre(int i, int size) {
-  return (float)(2 * i + 1 - size) * (1.f / (float)size);
-}
+DEVICE float pixel_centre(int i, int size) { return (float)(2 * i + 1 - size) * (1.f / (float)size); }
 
 // A clip-space vertex as (x, y, w), moved so that the point (cx, cy) of the screen is the origin.
 DEVICE Vec3 seen_from(float4 vertex, float cx, float cy) {

@@ -24,7 +24,8 @@ DEVICE float share(int coarse, int tap, int size) {
 template <int TAPS> DEVICE Group weigh_taps(const float* texels, Level fine, i64 layer, int x, int y, int group) {
   const int last_x = fine.width == 1 ? 0 : 1 + fine.width % 2, last_y = fine.height == 1 ? 0 : 1 + fine.height % 2;
   Group sum = {};
-  UNROLL for (int i = 0; i < TAPS * TAPS; i++) {
+  UNROLL
+  for (int i = 0; i < TAPS * TAPS; i++) {
     const i64 texel = fine.texel(layer, 2 * x + min(i % TAPS, last_x), 2 * y + min(i / TAPS, last_y));
     sum = sum + load_group(texels, texel, group) * (share(x, i % TAPS, fine.width) * share(y, i / TAPS, fine.height));
   }
@@ -51,7 +52,8 @@ KERNEL mip_forward(const float* tex, float* mips, int width, int height, i64 lay
       const int x = column * side + i % side, y = row * side + i / side;
       if (x >= coarse.width || y >= coarse.height) continue;
       for (int group = 0; group < GROUPS; group++)
-        store_group(mips, coarse.texel(layer, x, y), group, mean_below(source + step ? mips : tex, fine, layer, x, y, group));
+        store_group(mips, coarse.texel(layer, x, y), group,
+                    mean_below(source + step ? mips : tex, fine, layer, x, y, group));
     }
     __syncthreads();
     fine = coarse, coarse = pyramid.after(coarse, source + step + 1);
@@ -59,8 +61,8 @@ KERNEL mip_forward(const float* tex, float* mips, int width, int height, i64 lay
 }
 
 // The gradient of texel (x, y) of level `number`, with what it inherits from the `steps` - 1 levels above.
-DEVICE Group inherited(const float* grad_mips, Pyramid pyramid, Level level, int number, int steps, i64 layer, int x, int y,
-                       int group) {
+DEVICE Group inherited(const float* grad_mips, Pyramid pyramid, Level level, int number, int steps, i64 layer, int x,
+                       int y, int group) {
   Group sum = {};
   float weight = 1.f;
   for (int step = 0; step < steps; step++, x /= 2, y /= 2) {
@@ -89,12 +91,14 @@ KERNEL mip_backward(float* grad_texels, int width, int height, i64 layers, int t
     for (int row = max(y - fine.height % 2, 0); row <= min(y, coarse.height - 1); row++) {
       for (int column = max(x - fine.width % 2, 0); column <= min(x, coarse.width - 1); column++) {
         const Group above = inherited(grad_mips, pyramid, coarse, target + 1, steps, layer, column, row, group);
-        UNROLL for (int i = 0; i < 4; i++)
+        UNROLL
+        for (int i = 0; i < 4; i++)
           sums[i] = sums[i] + above * (share(column, 2 * (x - column) + i % 2, fine.width) *
                                        share(row, 2 * (y - row) + i / 2, fine.height));
       }
     }
-    UNROLL for (int i = 0; i < 4; i++) {
+    UNROLL
+    for (int i = 0; i < 4; i++) {
       if (2 * x + i % 2 >= fine.width || 2 * y + i / 2 >= fine.height) continue;
       const i64 texel = fine.texel(layer, 2 * x + i % 2, 2 * y + i / 2);
       store_group(grad, texel, group, load_group(grad, texel, group) + sums[i]);

@@ -199,7 +199,8 @@ KERNEL rasterize_large(const float4* __restrict__ pos, const int* __restrict__ t
     const Tiles tiles(reach(t, layer.viewport));
     const u32 own_first = max(first, start) - start, own_end = min(end - start, (u64)tiles.count);
     prepare_polygon(t, layer.viewport, space);
-  NO_UNROLL for (int i = 2; i < space.corners; i++)
+    NO_UNROLL
+    for (int i = 2; i < space.corners; i++)
       draw_tiles(t, space.polygon[0], space.polygon[i - 1], space.polygon[i], tiles, own_first, own_end, layer);
   }
 }

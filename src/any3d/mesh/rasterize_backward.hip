@@ -34,7 +34,8 @@ KERNEL rasterize_backward(const float4* __restrict__ pos, const int* __restrict_
     Vec3 grad[3];
     Barycentric(pos[first + corners.a], pos[first + corners.b], pos[first + corners.c], cx, cy, AREA_MARGIN)
         .backward({g_db.x * pixel_x, g_db.y * pixel_y, g.x}, {g_db.z * pixel_x, g_db.w * pixel_y, g.y}, grad);
-  UNROLL for (int i = 0; i < 3; i++) {
+    UNROLL
+    for (int i = 0; i < 3; i++) {
       const Vec3 xyw = unsee_gradient(grad[i], cx, cy);
       shares[i] = {{xyw.x, xyw.y, xyw.z}};
     }

@@ -24,9 +24,11 @@ struct Run {
     float* floats = staged_values[wave_in_block()];
     const int first_row = count_lanes(leaders & lanes_below()) * ROWS;
     if (leads) {
-    UNROLL for (int i = 0; i < ROWS; i++) {
+      UNROLL
+      for (int i = 0; i < ROWS; i++) {
         rows[first_row + i] = offsets[i];
-        UNROLL for (int k = 0; k < N; k++) floats[(first_row + i) * N + k] = values[i].value[k];
+        UNROLL
+        for (int k = 0; k < N; k++) floats[(first_row + i) * N + k] = values[i].value[k];
       }
     }
     wave_sync(site);
@@ -37,7 +39,8 @@ struct Run {
 
   template <int ROWS, int N> DEVICE void sum_into_leaders(Floats<N> (&values)[ROWS], Site site) const {
     for (int step = 1; step < WAVE && wave_any(step <= following, site); step *= 2) {
-      UNROLL for (int i = 0; i < ROWS * N; i++) {
+      UNROLL
+      for (int i = 0; i < ROWS * N; i++) {
         float& own = values[i / N].value[i % N];
         const float above = wave_read(own, lane_index() + step, site);
         if (step <= following) own += above;

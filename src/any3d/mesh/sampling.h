@@ -96,7 +96,7 @@ struct LevelChoice {
 
   // `uv_da` and `bias` may be null.
   static DEVICE LevelChoice make(Coordinate at, const float* uv_da, const float* bias, i64 index, Pyramid pyramid,
-                                int last) {
+                                 int last) {
     if (!MIPMAPPED || !at.valid) return {0, 0.f, false};
     float level = uv_da ? Ellipse(at.jacobian(uv_da, index), pyramid).level() : 0.f;
     if (bias) level += bias[index];
@@ -111,7 +111,7 @@ struct LevelChoice {
 struct Span {
   int first, second;
   float fraction;  // the weight of the second
-  float slope;  // of the fraction, per unit of the coordinate
+  float slope;     // of the fraction, per unit of the coordinate
 
   DEVICE Span(float coordinate, int size) {
     const float wanted = coordinate * (float)size - 0.5f;
@@ -135,7 +135,8 @@ struct Footprint {
 
   DEVICE Footprint(Coordinate at, bool used, Level level, i64 first_layer) {
     key = -1;
-    UNROLL for (int i = 0; i < TAPS; i++) texel[i] = -1, weight[i] = per_s[i] = per_t[i] = 0.f;
+    UNROLL
+    for (int i = 0; i < TAPS; i++) texel[i] = -1, weight[i] = per_s[i] = per_t[i] = 0.f;
     if (used && FILTER == NEAREST) nearest(at, level, first_layer);
     if (used && FILTER != NEAREST) bilinear(at, level, first_layer);
   }
@@ -151,10 +152,13 @@ struct Footprint {
   DEVICE void bilinear(Coordinate at, Level level, i64 first_layer) {
     const Span across(at.s, level.width), up(at.t, level.height);
     key = ((first_layer + at.face) * (level.height + 2) + up.first + 1) * (level.width + 2) + across.first + 1;
-    UNROLL for (int i = 0; i < TAPS; i++) {
+    UNROLL
+    for (int i = 0; i < TAPS; i++) {
       const bool right = i & 1, top = i & 2;
-      const float along_s = right ? across.fraction : 1.f - across.fraction, along_t = top ? up.fraction : 1.f - up.fraction;
-      texel[i] = find_texel(level, first_layer, at.face, right ? across.second : across.first, top ? up.second : up.first);
+      const float along_s = right ? across.fraction : 1.f - across.fraction,
+                  along_t = top ? up.fraction : 1.f - up.fraction;
+      texel[i] =
+          find_texel(level, first_layer, at.face, right ? across.second : across.first, top ? up.second : up.first);
       weight[i] = along_s * along_t;
       per_s[i] = (right ? across.slope : -across.slope) * along_t;
       per_t[i] = (top ? up.slope : -up.slope) * along_s;
@@ -173,7 +177,9 @@ struct Footprint {
   // Only three texels meet at a cube's corner. The fourth is their mean.
   DEVICE void share_corner(float (&factor)[TAPS]) const {
     float missing = 0.f;
-    UNROLL for (int i = 0; i < TAPS; i++) missing += texel[i] < 0 ? factor[i] : 0.f;
-    UNROLL for (int i = 0; i < TAPS; i++) factor[i] += missing * (1.f / 3.f);
+    UNROLL
+    for (int i = 0; i < TAPS; i++) missing += texel[i] < 0 ? factor[i] : 0.f;
+    UNROLL
+    for (int i = 0; i < TAPS; i++) factor[i] += missing * (1.f / 3.f);
   }
 };

@@ -27,9 +27,7 @@ struct Frame {
 };
 
 // Positive if the triangle turns anticlockwise on screen. The differences keep it accurate for a tiny one.
-DEVICE float orientation(Vec3 a, Vec3 b, Vec3 c) {
-  return dot(a, cross(b - a, c - a));
-}
+DEVICE float orientation(Vec3 a, Vec3 b, Vec3 c) { return dot(a, cross(b - a, c - a)); }
 
 // The edge by which a frame's x axis leaves a triangle.
 struct Exit {

@@ -21,7 +21,8 @@ constexpr int LEVELS_BLENDED = FILTER == MIPMAP_LINEAR ? 2 : 1;
 
 DEVICE Group gather(const float* texels, const Footprint& footprint, int group) {
   Group sum = {};
-  UNROLL for (int i = 0; i < TAPS; i++)
+  UNROLL
+  for (int i = 0; i < TAPS; i++)
     if (footprint.texel[i] >= 0) sum = sum + load_group(texels, footprint.texel[i], group) * footprint.weight[i];
   return sum;
 }
@@ -31,8 +32,8 @@ DEVICE i64 first_layer_of(i64 index, Pyramid pyramid, i64 pixels_per_texture) {
 }
 
 KERNEL texture_forward(const float* __restrict__ tex, const float* __restrict__ mips, const float* __restrict__ uv,
-                       const float* __restrict__ uv_da, const float* __restrict__ bias, float* __restrict__ out, int width,
-                       int height, i64 layers, int last_level, i64 pixels_per_texture, i64 pixels) {
+                       const float* __restrict__ uv_da, const float* __restrict__ bias, float* __restrict__ out,
+                       int width, int height, i64 layers, int last_level, i64 pixels_per_texture, i64 pixels) {
   const i64 index = thread_index();
   if (index >= pixels) return;
   const Pyramid pyramid = {width, height, layers};
@@ -65,7 +66,8 @@ DEVICE void scatter(float* grad_texels, i64 first_texel, const Footprint& footpr
     Group g = {}, shares[TAPS];
     i64 offsets[TAPS];
     if (footprint.key >= 0) g = load_group(grad_out, index, group) * weight;
-    UNROLL for (int i = 0; i < TAPS; i++) {
+    UNROLL
+    for (int i = 0; i < TAPS; i++) {
       shares[i] = g * footprint.weight[i];
       offsets[i] = footprint.texel[i] < 0 ? -1 : group_offset(first_texel + footprint.texel[i], group);
     }
@@ -79,7 +81,8 @@ struct CoordinateGradient {
   // `weight` is the level's share of the result, and `per_level` how that share changes with the level chosen.
   DEVICE void add(const float* texels, const Footprint& footprint, float weight, float per_level, const float* grad_out,
                   i64 index) {
-    UNROLL for (int i = 0; i < TAPS; i++) {
+    UNROLL
+    for (int i = 0; i < TAPS; i++) {
       if (footprint.texel[i] < 0) continue;
       float pull = 0.f;
       for (int group = 0; group < GROUPS; group++)
@@ -91,7 +94,8 @@ struct CoordinateGradient {
   }
 };
 
-DEVICE void store_flat_gradients(CoordinateGradient grad, Jacobian grad_j, float* grad_uv, float* grad_uv_da, i64 index) {
+DEVICE void store_flat_gradients(CoordinateGradient grad, Jacobian grad_j, float* grad_uv, float* grad_uv_da,
+                                 i64 index) {
   if (grad_uv) ((float2*)grad_uv)[index] = make_float2(grad.s, grad.t);
   if (grad_uv_da) ((float4*)grad_uv_da)[index] = make_float4(grad_j.s_x, grad_j.s_y, grad_j.t_x, grad_j.t_y);
 }
@@ -105,7 +109,8 @@ DEVICE void store_direction(float* row, int stride, bool valid, int face, FaceVe
 DEVICE void store_cube_gradients(Coordinate at, CoordinateGradient grad, Jacobian grad_j, bool through_level,
                                  const float* uv_da, float* grad_uv, float* grad_uv_da, i64 index) {
   float grad_length = 0.f;
-  UNROLL for (int axis = 0; axis < 2; axis++) {
+  UNROLL
+  for (int axis = 0; axis < 2; axis++) {
     const float grad_s = axis ? grad_j.s_y : grad_j.s_x, grad_t = axis ? grad_j.t_y : grad_j.t_x;
     if (through_level) {
       const FaceVector<float> motion = at.motion(uv_da, index, axis);
@@ -113,7 +118,8 @@ DEVICE void store_cube_gradients(Coordinate at, CoordinateGradient grad, Jacobia
       grad.s -= grad_s * motion.m * at.inverse, grad.t -= grad_t * motion.m * at.inverse;
       grad_length -= (grad_s * moved.x + grad_t * moved.y) * at.inverse;
     }
-    if (grad_uv_da) store_direction(grad_uv_da + index * 6 + axis, 2, through_level, at.face, at.project_backward(grad_s, grad_t));
+    if (grad_uv_da)
+      store_direction(grad_uv_da + index * 6 + axis, 2, through_level, at.face, at.project_backward(grad_s, grad_t));
   }
   FaceVector<float> grad_direction = at.project_backward(grad.s, grad.t);
   grad_direction.m += grad_length;
@@ -122,10 +128,10 @@ DEVICE void store_cube_gradients(Coordinate at, CoordinateGradient grad, Jacobia
 
 // `grad_texels` is the gradient of `tex` followed by that of `mips`. Each of the four gradients may be null.
 KERNEL texture_backward(const float* __restrict__ tex, const float* __restrict__ mips, const float* __restrict__ uv,
-                        const float* __restrict__ uv_da, const float* __restrict__ bias, const float* __restrict__ grad_out,
-                        float* __restrict__ grad_texels, float* __restrict__ grad_uv, float* __restrict__ grad_uv_da,
-                        float* __restrict__ grad_bias, int width, int height, i64 layers, int last_level,
-                        i64 pixels_per_texture, i64 pixels) {
+                        const float* __restrict__ uv_da, const float* __restrict__ bias,
+                        const float* __restrict__ grad_out, float* __restrict__ grad_texels,
+                        float* __restrict__ grad_uv, float* __restrict__ grad_uv_da, float* __restrict__ grad_bias,
+                        int width, int height, i64 layers, int last_level, i64 pixels_per_texture, i64 pixels) {
   const i64 index = thread_index();
   const Pyramid pyramid = {width, height, layers};
   const i64 first_layer = first_layer_of(index, pyramid, pixels_per_texture);
@@ -135,14 +141,17 @@ KERNEL texture_backward(const float* __restrict__ tex, const float* __restrict__
 
   CoordinateGradient grad = {};
   Level level = pyramid.level(choice.finer);
-  NO_UNROLL for (int coarser = 0; coarser < LEVELS_BLENDED; coarser++) {
+  NO_UNROLL
+  for (int coarser = 0; coarser < LEVELS_BLENDED; coarser++) {
     const bool used = coarser ? choice.free : at.valid;
     if (!wave_any(used)) break;
     const int number = choice.finer + coarser;
     const float weight = coarser ? choice.blend : 1.f - choice.blend;
     const Footprint footprint(at, used, level, first_layer);
-    if (grad_uv || grad_uv_da || grad_bias) grad.add(number ? mips : tex, footprint, weight, coarser ? 1.f : -1.f, grad_out, index);
-    if (grad_texels) scatter(grad_texels, number ? pyramid.base_texels() : 0, footprint, number, weight, grad_out, index);
+    if (grad_uv || grad_uv_da || grad_bias)
+      grad.add(number ? mips : tex, footprint, weight, coarser ? 1.f : -1.f, grad_out, index);
+    if (grad_texels)
+      scatter(grad_texels, number ? pyramid.base_texels() : 0, footprint, number, weight, grad_out, index);
     level = pyramid.after(level, number);
   }
   if (index >= pixels) return;
@@ -151,6 +160,8 @@ KERNEL texture_backward(const float* __restrict__ tex, const float* __restrict__
   Jacobian grad_j = {};
   if (through_level) grad_j = Ellipse(at.jacobian(uv_da, index), pyramid).level_backward(grad.level);
   if (grad_bias) grad_bias[index] = choice.free ? grad.level : 0.f;
-  if (CUBE_MAP) store_cube_gradients(at, grad, grad_j, through_level, uv_da, grad_uv, grad_uv_da, index);
-  else store_flat_gradients(grad, grad_j, grad_uv, grad_uv_da, index);
+  if (CUBE_MAP)
+    store_cube_gradients(at, grad, grad_j, through_level, uv_da, grad_uv, grad_uv_da, index);
+  else
+    store_flat_gradients(grad, grad_j, grad_uv, grad_uv_da, index);
 }

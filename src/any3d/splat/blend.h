@@ -37,6 +37,11 @@ struct Region {
     return top + (wave_in_block() * PATCHES + patch) / (TILE / PATCH_WIDTH) * PATCH_HEIGHT;
   }
 
+  // The depth has none.
+  DEVICE float background(const float* backgrounds, int feature) const {
+    return backgrounds && feature < CHANNELS ? backgrounds[image * CHANNELS + feature] : 0.f;
+  }
+
   DEVICE bool patch_touched(int patch, const Bell& bell, float margin) const {
     const float x = patch_left(patch) + 0.5f, y = patch_top(patch) + 0.5f;
     return bell.touches(x - margin, y - margin, x + (PATCH_WIDTH - 1) + margin, y + (PATCH_HEIGHT - 1) + margin);
@@ -91,11 +96,8 @@ struct Splats {
     }
     const float4 shape = shapes[index];
     staged.bell = Bell::of(means2d[index], shape), staged.opacity = shape.w, staged.index = index;
-    UNROLL for (int c = 0; c < CHANNELS; c++) staged.features[c] = colors[(i64)index * CHANNELS + c];
+    UNROLL
+    for (int c = 0; c < CHANNELS; c++) staged.features[c] = colors[(i64)index * CHANNELS + c];
     if (DEPTH) staged.features[FEATURES - 1] = depths[index];
   }
 };
-
-// On a GPU these loops are unrolled, so that the arrays which they index stay in registers.
-#define FOR_EACH_PIXEL(patch, p) \
-  for (int patch = 0; patch < PATCHES; patch++) UNROLL for (int p = 0; p < PIXELS; p++)

@@ -10,6 +10,56 @@
 
 #include "blend.h"
 
+// A lane's pixels in one patch. A pixel that is finished keeps its transmittance with the sign turned.
+struct Pixels {
+  float x[PIXELS], y[PIXELS], through[PIXELS], sums[FEATURES][PIXELS];
+  int stop[PIXELS];
+
+  DEVICE void start(const Region& region, int patch, const float2* offsets) {
+    UNROLL
+    for (int p = 0; p < PIXELS; p++) {
+      const Sample sample(region, patch, p, offsets);
+      x[p] = sample.x, y[p] = sample.y, through[p] = sample.inside ? 1.f : -1.f;
+    }
+  }
+
+  DEVICE bool any_unfinished() const {
+    int unfinished = 0;
+    for (int p = 0; p < PIXELS; p++) unfinished |= through[p] > 0.f;
+    return unfinished;
+  }
+
+  // `position` is the splat's place in the tile's list.
+  DEVICE void blend(const Staged splat, int position) {
+    for (int p = 0; p < PIXELS; p++) {
+      const float alpha = min(splat.alpha_at(splat.bell.x - x[p], splat.bell.y - y[p]), MOST_ALPHA);
+      const float before = through[p], after = before * (1.f - alpha);
+      const bool goes_on = after > LEAST_TRANSMITTANCE;
+      const float weight = goes_on ? alpha * before : 0.f;
+      UNROLL
+      for (int c = 0; c < FEATURES; c++) sums[c][p] += weight * splat.features[c];
+      through[p] = goes_on ? after : -fabsf(before);
+      stop[p] = weight > 0.f ? position + 1 : stop[p];
+    }
+  }
+
+  DEVICE void store(const Region& region, int patch, const float* backgrounds, float* image, float* alphas,
+                    float* remaining, int* stops) const {
+    UNROLL
+    for (int p = 0; p < PIXELS; p++) {
+      const Sample sample(region, patch, p, nullptr);
+      if (!sample.inside) continue;
+      const float left_over = fabsf(through[p]);
+      UNROLL
+      for (int c = 0; c < FEATURES; c++)
+        image[sample.first_value + c * sample.channel_step] =
+            sums[c][p] + left_over * region.background(backgrounds, c);
+      alphas[sample.pixel] = 1.f - left_over;
+      if (remaining) remaining[sample.pixel] = left_over, stops[sample.pixel] = stop[p];
+    }
+  }
+};
+
 // `offsets` with `jitter`, its largest magnitude, may be null, and so may `backgrounds`. `remaining` and `stops`,
 // unless null, get what the backward pass starts from: each pixel's last transmittance, and how far down the list it
 // came.
@@ -24,63 +74,35 @@ KERNEL blend_forward(const float2* __restrict__ means2d, const float4* __restric
   __shared__ bool wave_open[WAVES_PER_BLOCK];
   const Region region(width, height, tile_size, columns, rows);
   if (region.image >= images) return;
+  const Splats source = {means2d, shapes, colors, depths, splats};
   const i64 start = ranges[2 * region.tile];
   const int length = ranges[2 * region.tile + 1] - start;
   const float margin = jitter ? *jitter : 0.f;
+  Pixels pixels[PATCHES] = {};
+  for (int patch = 0; patch < PATCHES; patch++) pixels[patch].start(region, patch, offsets);
 
-  // A pixel that is finished keeps its transmittance with the sign turned.
-  float x[PATCHES][PIXELS], y[PATCHES][PIXELS], through[PATCHES][PIXELS], sums[PATCHES][FEATURES][PIXELS] = {};
-  int stop[PATCHES][PIXELS] = {};
-  FOR_EACH_PIXEL(patch, p) {
-    const Sample sample(region, patch, p, offsets);
-    x[patch][p] = sample.x, y[patch][p] = sample.y, through[patch][p] = sample.inside ? 1.f : -1.f;
-  }
-
-  bool open = true;
+  bool open = true;  // whether this wave has a pixel that is not finished
   for (int first = 0; first < length; first += BLOCK) {
-    if (threadIdx.x < length - first)
-      Splats{means2d, shapes, colors, depths, splats}.stage(keys[start + first + threadIdx.x], batch[threadIdx.x]);
+    const int staged = min(BLOCK, length - first);
+    if (threadIdx.x < staged) source.stage(keys[start + first + threadIdx.x], batch[threadIdx.x]);
     __syncthreads();
-    for (int group = 0; group < min(BLOCK, length - first) && open; group += WAVE) {
+    for (int group = 0; group < staged && open; group += WAVE) {
+      const int tested = group + lane_index();
       open = false;
       for (int patch = 0; patch < PATCHES; patch++) {
-        int unfinished = 0;
-        for (int p = 0; p < PIXELS; p++) unfinished |= through[patch][p] > 0.f;
-        if (!wave_any(unfinished)) continue;
+        if (!wave_any(pixels[patch].any_unfinished())) continue;
         open = true;
-        const int tested = group + lane_index();
-        LaneMask hits = wave_ballot(tested < length - first && region.patch_touched(patch, batch[tested].bell, margin));
-        for (; hits; hits &= hits - 1) {
-          const int slot = group + first_lane(hits);
-          const Staged splat = batch[slot];
-          for (int p = 0; p < PIXELS; p++) {
-            const float alpha = min(splat.alpha_at(splat.bell.x - x[patch][p], splat.bell.y - y[patch][p]), MOST_ALPHA);
-            const float before = through[patch][p], after = before * (1.f - alpha);
-            const bool goes_on = after > LEAST_TRANSMITTANCE;
-            const float weight = goes_on ? alpha * before : 0.f;
-  UNROLL for (int c = 0; c < FEATURES; c++) sums[patch][c][p] += weight * splat.features[c];
-            through[patch][p] = goes_on ? after : -fabsf(before);
-            stop[patch][p] = weight > 0.f ? first + slot + 1 : stop[patch][p];
-          }
-        }
+        LaneMask hits = wave_ballot(tested < staged && region.patch_touched(patch, batch[tested].bell, margin));
+        for (; hits; hits &= hits - 1)
+          pixels[patch].blend(batch[group + first_lane(hits)], first + group + first_lane(hits));
       }
     }
     if (lane_index() == 0) wave_open[wave_in_block()] = open;
     __syncthreads();
     bool any_open = false;
-    UNROLL for (int wave = 0; wave < WAVES_PER_BLOCK; wave++) any_open |= wave_open[wave];
+    for (int wave = 0; wave < WAVES_PER_BLOCK; wave++) any_open |= wave_open[wave];
     if (!any_open) break;
   }
-
-  FOR_EACH_PIXEL(patch, p) {
-    const Sample sample(region, patch, p, nullptr);
-    if (!sample.inside) continue;
-    const float left_over = fabsf(through[patch][p]);
-    UNROLL for (int c = 0; c < FEATURES; c++) {
-      const float background = backgrounds && c < CHANNELS ? backgrounds[region.image * CHANNELS + c] : 0.f;
-      image[sample.first_value + c * sample.channel_step] = sums[patch][c][p] + left_over * background;
-    }
-    alphas[sample.pixel] = 1.f - left_over;
-    if (remaining) remaining[sample.pixel] = left_over, stops[sample.pixel] = stop[patch][p];
-  }
+  for (int patch = 0; patch < PATCHES; patch++)
+    pixels[patch].store(region, patch, backgrounds, image, alphas, remaining, stops);
 }

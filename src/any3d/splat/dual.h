@@ -27,9 +27,7 @@ DEVICE Dual reciprocal(Dual a) {
 }
 
 // The slope at 0 is taken as 0.
-DEVICE float root(float a) {
-  return sqrtf(a);
-}
+DEVICE float root(float a) { return sqrtf(a); }
 DEVICE Dual root(Dual a) {
   const float r = sqrtf(a.value);
   return {r, a.slope * (r > 0.f ? 0.5f / r : 0.f)};

@@ -51,7 +51,8 @@ struct Coefficients {
   Floats<CHUNK> chunks[CHUNKS];
 
   DEVICE Coefficients(const float* coefficients, i64 i) {
-    UNROLL for (int k = 0; k < CHUNKS; k++) chunks[k] = ((const Floats<CHUNK>*)(coefficients + i * ROW))[k];
+    UNROLL
+    for (int k = 0; k < CHUNKS; k++) chunks[k] = ((const Floats<CHUNK>*)(coefficients + i * ROW))[k];
   }
 
   DEVICE float at(int k) const { return chunks[k / CHUNK].value[k % CHUNK]; }
@@ -66,8 +67,10 @@ struct Direction {
     unit = {}, inverse_length = 0.f;
     if (DEGREE == 0) return;
     Vec3 offset = load_vec3(means, i);
-    if (eyes) offset = offset - load_vec3(eyes, image);
-    else if (viewmats) offset = offset - Pose::load(viewmats, image).eye();
+    if (eyes)
+      offset = offset - load_vec3(eyes, image);
+    else if (viewmats)
+      offset = offset - Pose::load(viewmats, image).eye();
     const float length = sqrtf(dot(offset, offset));
     inverse_length = length > 0.f ? 1.f / length : 0.f;
     unit = offset * inverse_length;
@@ -79,15 +82,17 @@ DEVICE float to_color(float value) { return value + 0.5f < 0.f && is_finite(valu
 DEVICE float unless_clamped(float grad, float color) { return __float_as_uint(color) >> 31 ? 0.f : grad; }
 
 // Gives zeros where `radii`, unless it is null, is zero.
-KERNEL harmonics_forward(const float* __restrict__ means, const float* __restrict__ coefficients, const float* __restrict__ eyes,
-                         const float* __restrict__ viewmats, const int2* __restrict__ radii, float* __restrict__ colors,
-                         int scenes, int cameras, int count, bool is_color) {
+KERNEL harmonics_forward(const float* __restrict__ means, const float* __restrict__ coefficients,
+                         const float* __restrict__ eyes, const float* __restrict__ viewmats,
+                         const int2* __restrict__ radii, float* __restrict__ colors, int scenes, int cameras, int count,
+                         bool is_color) {
   if (thread_index() >= (i64)scenes * cameras * count) return;
   const int index = thread_index(), image = index / count, i = image / cameras * count + index % count;
   Vec3 sum = {};
   if (!radii || radii[index].x) {
     const Coefficients own(coefficients, i);
-    for_each_basis(plain(Direction(means, eyes, viewmats, i, image).unit), [&](int k, float basis) { sum = sum + own.of_basis(k) * basis; });
+    for_each_basis(plain(Direction(means, eyes, viewmats, i, image).unit),
+                   [&](int k, float basis) { sum = sum + own.of_basis(k) * basis; });
     if (is_color) sum = {to_color(sum.x), to_color(sum.y), to_color(sum.z)};
   }
   store_vec3(colors, index, sum);
@@ -96,12 +101,14 @@ KERNEL harmonics_forward(const float* __restrict__ means, const float* __restric
 // A thread has one Gaussian, and a block stays within one scene. The gradient of the coefficients is most of the memory
 // that a training step writes, so a wave shares its factors and writes it in order. `colors` is null unless the
 // forward pass had `is_color`. `grad_means` and `grad_eyes` may be null.
-KERNEL harmonics_backward(const float* __restrict__ means, const float* __restrict__ coefficients, const float* __restrict__ eyes,
-                          const float* __restrict__ viewmats, const int2* __restrict__ radii, const float* __restrict__ colors,
-                          const float* __restrict__ grad_colors, float* __restrict__ grad_means, float* grad_coefficients,
-                          float* __restrict__ grad_eyes, int scenes, int cameras, int count) {
+KERNEL harmonics_backward(const float* __restrict__ means, const float* __restrict__ coefficients,
+                          const float* __restrict__ eyes, const float* __restrict__ viewmats,
+                          const int2* __restrict__ radii, const float* __restrict__ colors,
+                          const float* __restrict__ grad_colors, float* __restrict__ grad_means,
+                          float* grad_coefficients, float* __restrict__ grad_eyes, int scenes, int cameras, int count) {
   __shared__ float factors[BLOCK][(BASES + 3) | 1];  // an odd stride spreads the rows over the banks
-  const i64 padded = ((i64)count + BLOCK - 1) / BLOCK * BLOCK, scene = thread_index() / padded, n = thread_index() % padded;
+  const i64 padded = ((i64)count + BLOCK - 1) / BLOCK * BLOCK, scene = thread_index() / padded,
+            n = thread_index() % padded;
   if (scene >= scenes) return;
   const i64 i = scene * count + n;
   const int first_thread = threadIdx.x - lane_index(), rows = min(count - (n - lane_index()), (i64)WAVE);
@@ -127,7 +134,8 @@ KERNEL harmonics_backward(const float* __restrict__ means, const float* __restri
       });
       grad_offset = (pull - direction.unit * dot(pull, direction.unit)) * direction.inverse_length;
     } else {
-      UNROLL for (int k = 0; k < BASES; k++) own[k] = 0.f;
+      UNROLL
+      for (int k = 0; k < BASES; k++) own[k] = 0.f;
     }
     grad_mean = grad_mean + grad_offset;
     float grad_eye[3] = {-grad_offset.x, -grad_offset.y, -grad_offset.z};
@@ -139,7 +147,8 @@ KERNEL harmonics_backward(const float* __restrict__ means, const float* __restri
       const float* row = factors[first_thread + chunk / (ROW / CHUNK)];
       Floats<CHUNK> value = {};
       if (camera) value = out[chunk];
-      UNROLL for (int k = 0; k < CHUNK; k++) {
+      UNROLL
+      for (int k = 0; k < CHUNK; k++) {
         const int place = chunk % (ROW / CHUNK) * CHUNK + k;
         if (place < 3 * BASES) value.value[k] += row[place / 3] * row[BASES + place % 3];
       }

@@ -42,9 +42,7 @@ struct Bell {
   }
 
   // Fused by hand, so that the forward and the backward pass agree to the bit about which pixels a splat has.
-  DEVICE float falloff(float dx, float dy) const {
-    return fused(fused(xx, dx, xy * dy), dx, yy * dy * dy);
-  }
+  DEVICE float falloff(float dx, float dy) const { return fused(fused(xx, dx, xy * dy), dx, yy * dy * dy); }
 
   // Whether it may be visible anywhere in a rectangle. The least falloff is on one of the two sides that face the
   // centre.

@@ -8,7 +8,10 @@ import sys
 from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
-from typing import Any
+
+TYPE_CHECKING = False  # `typing` and `importlib.abc` are too slow to import at every start of Python
+if TYPE_CHECKING:
+    from importlib.abc import Loader
 
 VERSION = "1.5.3"
 
@@ -33,9 +36,9 @@ def is_overlaid() -> bool:
 
 
 class _Overlay:
-    """A loader. It does not derive from importlib.abc, which is slow to import."""
+    """A loader that runs gsplat's own module, if there is one, and then puts our names in."""
 
-    def __init__(self, original: Any, ours: str) -> None:
+    def __init__(self, original: "Loader | None", ours: str) -> None:
         self._original, self._ours = original, ours
 
     def create_module(self, spec: ModuleSpec) -> None:

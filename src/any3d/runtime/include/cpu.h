@@ -46,9 +46,7 @@ double fabs(double), sqrt(double);
 
 namespace any3d {
 // As on a GPU, a NaN loses to a number. The C library's versions agree, but are never inlined.
-DEVICE float smaller(float a, float b) {
-  return a < b || b != b ? a : b;
-}
+DEVICE float smaller(float a, float b) { return a < b || b != b ? a : b; }
 DEVICE float larger(float a, float b) { return a > b || b != b ? a : b; }
 
 template <class To, class From> DEVICE To bits_as(From value) {

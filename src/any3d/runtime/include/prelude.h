@@ -12,9 +12,7 @@ typedef u32 LaneMask;
 constexpr int WAVES_PER_BLOCK = BLOCK / WAVE;
 
 // A launch that is too long for one row of the grid is folded into several.
-DEVICE i64 block_index() {
-  return (i64)blockIdx.y * gridDim.x + blockIdx.x;
-}
+DEVICE i64 block_index() { return (i64)blockIdx.y * gridDim.x + blockIdx.x; }
 DEVICE i64 thread_index() { return block_index() * BLOCK + threadIdx.x; }
 DEVICE i64 thread_count() { return (i64)gridDim.y * gridDim.x * BLOCK; }
 DEVICE int lane_index() { return threadIdx.x % WAVE; }
@@ -22,22 +20,16 @@ DEVICE int wave_in_block() { return threadIdx.x / WAVE; }
 
 DEVICE int count_lanes(LaneMask mask) { return WAVE == 64 ? __popcll(mask) : __popc((u32)mask); }
 // The lowest lane of a mask that is not empty.
-DEVICE int first_lane(LaneMask mask) {
-  return (WAVE == 64 ? __ffsll((u64)mask) : __ffs((u32)mask)) - 1;
-}
+DEVICE int first_lane(LaneMask mask) { return (WAVE == 64 ? __ffsll((u64)mask) : __ffs((u32)mask)) - 1; }
 DEVICE LaneMask lanes_below() { return ((LaneMask)1 << lane_index()) - 1; }
 
 DEVICE LaneMask wave_ballot(bool vote, Site site = Site::here()) { return (LaneMask)any3d::ballot(vote, site); }
 DEVICE bool wave_any(bool vote, Site site = Site::here()) { return wave_ballot(vote, site) != 0; }
 // Makes the shared memory that each lane wrote visible to the rest of its wave.
-DEVICE void wave_sync(Site site = Site::here()) {
-  any3d::sync_wave(site);
-}
+DEVICE void wave_sync(Site site = Site::here()) { any3d::sync_wave(site); }
 
 // `value` as another lane holds it. The lane's number wraps around the wave.
-DEVICE u32 wave_read(u32 value, int lane, Site site = Site::here()) {
-  return any3d::shuffle(value, lane, site);
-}
+DEVICE u32 wave_read(u32 value, int lane, Site site = Site::here()) { return any3d::shuffle(value, lane, site); }
 DEVICE int wave_read(int value, int lane, Site site = Site::here()) { return wave_read((u32)value, lane, site); }
 DEVICE float wave_read(float value, int lane, Site site = Site::here()) {
   return __uint_as_float(wave_read(__float_as_uint(value), lane, site));
@@ -50,7 +42,8 @@ DEVICE i64 wave_read(i64 value, int lane, Site site = Site::here()) { return wav
 
 // The sum of `value` over this lane and those below it.
 template <class T> DEVICE T wave_prefix_sum(T value, Site site = Site::here()) {
-  UNROLL for (int step = 1; step < WAVE; step *= 2) {
+  UNROLL
+  for (int step = 1; step < WAVE; step *= 2) {
     const T below = wave_read(value, lane_index() - step, site);
     if (lane_index() >= step) value += below;
   }

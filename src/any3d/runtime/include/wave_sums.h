@@ -11,10 +11,13 @@ template <int N, int BIT = WAVE / 2> struct WaveSums {
   // Afterwards values[i] is the wave's sum of value number `slot(i)`, for each i below KEPT.
   static DEVICE void reduce(float* values, Site site = Site::here()) {
     const bool upper = lane_index() & BIT;
-    UNROLL for (int i = 0; i < HALF; i++) {
+    UNROLL
+    for (int i = 0; i < HALF; i++) {
       const float low = values[i], high = HALF + i < N ? values[HALF + i] : 0.f;
-      if (HALF + i < N) values[i] = (upper ? high : low) + wave_read(upper ? low : high, lane_index() ^ BIT, site);
-      else values[i] = low + wave_read(low, lane_index() ^ BIT, site);  // the upper lane's copy belongs to no slot
+      if (HALF + i < N)
+        values[i] = (upper ? high : low) + wave_read(upper ? low : high, lane_index() ^ BIT, site);
+      else
+        values[i] = low + wave_read(low, lane_index() ^ BIT, site);  // the upper lane's copy belongs to no slot
     }
     Rest::reduce(values, site);
   }
@@ -35,7 +38,8 @@ template <int N> struct WaveSums<N, 0> {
 // Adds the wave's sum of each value to sums[0..N).
 template <int N> DEVICE void add_wave_sums(float* sums, float (&values)[N], Site site = Site::here()) {
   WaveSums<N>::reduce(values, site);
-  UNROLL for (int i = 0; i < WaveSums<N>::KEPT; i++) {
+  UNROLL
+  for (int i = 0; i < WaveSums<N>::KEPT; i++) {
     const int slot = WaveSums<N>::slot(i);
     if (slot >= 0 && values[i] != 0.f) atomicAdd(sums + slot, values[i]);
   }
