@@ -203,3 +203,11 @@ def test_two_ranks_with_unequal_shards_give_the_single_process_image_and_gradien
         [sys.executable, "-m", "any3d", "run", *torchrun, script], capture_output=True, text=True, timeout=300
     )
     assert run.returncode == 0 and run.stdout.count("agrees") == 6, run.stdout + run.stderr
+
+
+def test_without_opacities_a_radius_is_3_33_sigmas(device):
+    """An opacity of 1 would give 3.329, and so a radius of 3329 here."""
+    means, eye = torch.tensor([[0.0, 0, 1]], device=device), torch.eye(4, device=device)[None]
+    covars = torch.tensor([[999.9**2, 0, 0, 999.9**2, 0, 1]], device=device)
+    radii, *_ = gsplat.fully_fused_projection(means, covars, None, None, eye, eye[:, :3, :3], 8, 8)
+    assert radii.tolist() == [[[3330, 3330]]]

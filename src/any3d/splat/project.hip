@@ -22,6 +22,8 @@ enum Compensation { NONE, AREA, MIP, FLOORED };
 
 constexpr bool IS_INRIA = MODEL == INRIA;
 constexpr float MAX_RADIUS = 1 << 30;
+// Stands in for an opacity that was not given. It has the widest radii, which an opacity of 1 just misses.
+constexpr float ANY_OPACITY = 2.f;
 
 // A function of the determinants before (x) and after (y) the blur.
 template <class T> DEVICE T compensation(Point<T> determinants) {
@@ -108,7 +110,7 @@ KERNEL project_forward(const float* __restrict__ means, const float4* __restrict
     const Flat flat = {sharp.xx + blur, sharp.xy, sharp.yy + blur};
     const float determinant = flat.determinant(), inverse = 1.f / determinant;
     const float kept = compensation(Point<float>{sharp.determinant(), determinant, 0.f});
-    const float opacity = opacities ? opacities[i] * kept : 1.f;
+    const float opacity = opacities ? opacities[i] * kept : ANY_OPACITY;
     const Point<float> at = IS_INRIA ? camera.place(plain(camera.clip.apply(mean))) : Point<float>{seen.x, seen.y, 0.f};
     place = make_float2(at.x, at.y);
     shape = make_float4(flat.yy * inverse, -flat.xy * inverse, flat.xx * inverse,
