@@ -18,13 +18,13 @@ _INDICES = torch.int32, torch.int64
 
 def floats(op: str, name: str, value: Any, device: torch.device | None = None) -> Tensor:
     """`value` as a float32 tensor that a kernel can read. Gradients flow back through any conversion."""
-    dtype = _check_tensor(op, name, value, device, _FLOATS)
+    dtype = check_tensor(op, name, value, device, _FLOATS)
     return aligned(value if dtype is torch.float32 else value.float())
 
 
 def indices(op: str, name: str, value: Any, device: torch.device | None = None) -> Tensor:
     """`value` as an int32 tensor that a kernel can read."""
-    if _check_tensor(op, name, value, device, _INDICES) is torch.int64:
+    if check_tensor(op, name, value, device, _INDICES) is torch.int64:
         value = value.clamp(-INT32_MAX - 1, INT32_MAX).int()  # a bare cast would wrap a bad index into a good one
     return aligned(value)
 
@@ -60,7 +60,7 @@ def check_limit(op: str, what: str, value: int, limit: int) -> None:
         raise ValueError(f"{op}: {what} must be at most {limit}, got {value}")
 
 
-def _check_tensor(
+def check_tensor(
     op: str, name: str, value: Any, device: torch.device | None, dtypes: tuple[torch.dtype, ...]
 ) -> torch.dtype:
     if not isinstance(value, Tensor):

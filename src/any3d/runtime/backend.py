@@ -12,6 +12,7 @@ Launcher = Callable[[int, int, Any], None]
 
 
 class Backend(ABC):
+    arch = "cpu"
     resident_threads: int
     """How many threads keep the whole device busy: the size for a kernel that shares out work by itself."""
     poisons = False

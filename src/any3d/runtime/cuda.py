@@ -13,6 +13,7 @@ from any3d.runtime.rtc import CudaTarget
 
 # Values of CUdevice_attribute.
 _MULTIPROCESSOR_COUNT, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 16, 75, 76
+_MAX_DYNAMIC_SHARED_SIZE = 8  # a CUfunction_attribute
 
 
 class _Slot(threading.local):
@@ -37,6 +38,9 @@ class CudaBackend(GpuBackend):
         value = ctypes.c_int()
         self.call("DeviceGetAttribute", ctypes.byref(value), attribute, self._device)
         return value.value
+
+    def allow_shared(self, function: ctypes.c_void_p, size: int) -> None:
+        self.call("FuncSetAttribute", function, _MAX_DYNAMIC_SHARED_SIZE, size)  # or else 48 KB is the limit
 
     def is_current(self) -> bool:
         slot = self._slot.context

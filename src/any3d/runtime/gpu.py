@@ -26,7 +26,7 @@ class GpuBackend(Backend):
         self._images: list[bytes] = []
 
     def describe(self, target: Target, compute_units: int) -> None:
-        self._target, self.resident_threads = target, compute_units * _THREADS_PER_UNIT
+        self._target, self.arch, self.resident_threads = target, target.name, compute_units * _THREADS_PER_UNIT
 
     def target(self, source: Source) -> Target:
         return self._target
@@ -44,24 +44,29 @@ class GpuBackend(Backend):
                 for name in source.signatures:
                     function = ctypes.c_void_p()
                     self.call("ModuleGetFunction", ctypes.byref(function), module, name.encode())
-                    launchers[name] = self._launcher(name, function, source.block)
+                    if source.shared_bytes:
+                        self.allow_shared(function, source.shared_bytes)
+                    launchers[name] = self._launcher(name, function, source.block, source.shared_bytes)
             except LaunchError as error:
                 raise LaunchError(
                     f"cannot load {source.path.name}, compiled for {self._target.name}: {error}"
                 ) from None
         return launchers
 
-    def _launcher(self, name: str, function: ctypes.c_void_p, block: int) -> Launcher:
+    def allow_shared(self, function: ctypes.c_void_p, size: int) -> None:
+        """Called before a kernel is launched with `size` bytes of shared memory."""
+
+    def _launcher(self, name: str, function: ctypes.c_void_p, block: int, shared: int) -> Launcher:
         launch_kernel, current_stream, is_current = self._launch_kernel, self._current_stream, self.is_current
 
         def launch(width: int, height: int, arguments: Any) -> None:
             handle = current_stream(self.index)
             stream = ctypes.c_void_p(handle) if handle else None
             if is_current():
-                status = launch_kernel(function, width, height, 1, block, 1, 1, 0, stream, arguments, None)
+                status = launch_kernel(function, width, height, 1, block, 1, 1, shared, stream, arguments, None)
             else:
                 with self.made_current():
-                    status = launch_kernel(function, width, height, 1, block, 1, 1, 0, stream, arguments, None)
+                    status = launch_kernel(function, width, height, 1, block, 1, 1, shared, stream, arguments, None)
             if status:
                 raise LaunchError(
                     f"kernel {name} did not launch on GPU {self.index} with {width} x {height} blocks of {block} "

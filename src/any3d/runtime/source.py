@@ -29,6 +29,8 @@ class Source:
     """Whether the kernels are right for any WAVE and BLOCK, 1 included, so that the CPU may run them as plain loops."""
     variants: tuple[Defines, ...]
     """The sets of compile-time parameters that are compiled ahead of time."""
+    shared_bytes: int = 0
+    """Shared memory that is asked for at the launch, as Triton's kernels do, instead of being declared."""
 
 
 def read_source(path: Path) -> Source:

@@ -1,0 +1,117 @@
+"""Sparse convolution."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from any3d.arguments import check_tensor, shape_error
+from any3d.autograd import KernelFunction, untraced
+from any3d.runtime import aligned
+from any3d.sparse import gather_mm, implicit_gemm
+from any3d.sparse.inputs import FLOATS, check_features, in_one_dtype
+from any3d.sparse.neighbours import Neighbours
+
+_OP = "convolve"
+
+
+@untraced
+def convolve(
+    features: Tensor, weight: Tensor, neighbours: Neighbours, bias: Tensor | None = None, *, allow_tf32: bool = False
+) -> Tensor:
+    """Each output row is the sum, over the taps that have an input row, of that tap's weights times the row.
+
+    Args:
+        features: [input rows, in], in the order of `neighbours.source.indices`.
+        weight: [out, *kernel_size, in], in the dtype of the features unless autocast is on.
+        bias: [out].
+        allow_tf32: Whether an NVIDIA GPU may round float32 to TF32. PyTorch's own switch for matmuls allows it too.
+
+    Returns:
+        [output rows, out], in the order of `neighbours.target.indices`. Sums are made in float32, or float64.
+    """
+    check_features(_OP, features, neighbours)
+    features, weight, bias = in_one_dtype(_OP, features, weight, bias)
+    if weight.shape[1:-1] != neighbours.window.size:
+        raise shape_error(_OP, "weight", f"[out, {', '.join(map(str, neighbours.window.size))}, in]", weight)
+    tf32 = features.dtype is torch.float32 and features.is_cuda and _uses_tf32(allow_tf32)
+    return _Convolve.call(aligned(features), aligned(weight), bias if bias is None else aligned(bias), neighbours, tf32)
+
+
+def pointwise(features: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A kernel of size 1, with `weight` as [out, in]. It is `linear`, on no more rows at once than is safe on AMD."""
+    check_tensor("pointwise", "features", features, None, FLOATS)
+    if features.ndim != 2:
+        raise shape_error("pointwise", "features", "[N, channels]", features)
+    features, weight, bias = in_one_dtype("pointwise", features, weight, bias)
+    if len(features) <= gather_mm.MAX_ROWS:
+        return F.linear(features, weight, bias)
+    if torch.is_grad_enabled():
+        return torch.cat([F.linear(part, weight, bias) for part in features.split(gather_mm.MAX_ROWS)])
+    out = features.new_empty(len(features), len(weight))  # without the second copy that `cat` would need
+    for part, place in zip(features.split(gather_mm.MAX_ROWS), out.split(gather_mm.MAX_ROWS), strict=True):
+        place.copy_(F.linear(part, weight, bias))
+    return out
+
+
+def _uses_tf32(allowed: bool) -> bool:
+    if torch.version.hip:
+        return False
+    matmul = torch.backends.cuda.matmul
+    # Since PyTorch 2.9, reading the old switch is an error once the new one has been set.
+    return allowed or (matmul.fp32_precision == "tf32" if hasattr(matmul, "fp32_precision") else matmul.allow_tf32)
+
+
+def _by_tap(weight: Tensor) -> Tensor:
+    """A view as [taps, in, out]."""
+    return weight.flatten(1, -2).permute(1, 2, 0)
+
+
+def _has_work(weight: Tensor, neighbours: Neighbours) -> bool:
+    return bool(weight.numel() and neighbours.source.count and neighbours.target.count)
+
+
+class _Convolve(KernelFunction):
+    @staticmethod
+    def compute(*arguments: Any) -> Tensor:
+        features, weight, bias, neighbours, tf32 = arguments
+        out = None
+        if _has_work(weight, neighbours):
+            out = implicit_gemm.convolve(features, weight, bias, neighbours.forward, tf32, False, False)
+        return gather_mm.convolve(features, _by_tap(weight), bias, neighbours.forward) if out is None else out
+
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> Tensor:
+        features, weight, _, ctx.neighbours, ctx.tf32 = arguments
+        ctx.save_for_backward(features, weight)
+        return _Convolve.compute(*arguments)
+
+    @staticmethod
+    def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (features, weight), (for_features, for_weight, for_bias, *_) = ctx.saved_tensors, ctx.needs_input_grad
+        return (
+            _features_gradient(grad, weight, ctx.neighbours, ctx.tf32) if for_features else None,
+            _weight_gradient(features, grad, weight, ctx.neighbours, ctx.tf32) if for_weight else None,
+            grad.sum(0) if for_bias else None,
+            None,
+            None,
+        )
+
+
+def _features_gradient(grad: Tensor, weight: Tensor, neighbours: Neighbours, tf32: bool) -> Tensor:
+    """A convolution along the reversed links, with the weights transposed."""
+    source, target, _, forward, backward, mirrored = neighbours
+    if source.has_duplicates or target.has_duplicates or not _has_work(weight, neighbours):
+        return gather_mm.scatter_gradient(grad, _by_tap(weight), forward, source.count)
+    out = implicit_gemm.convolve(grad, weight, None, backward, tf32, True, mirrored)
+    return gather_mm.convolve(grad, _by_tap(weight).mT, None, backward, mirrored) if out is None else out
+
+
+def _weight_gradient(features: Tensor, grad: Tensor, weight: Tensor, neighbours: Neighbours, tf32: bool) -> Tensor:
+    out = (
+        implicit_gemm.weight_gradient(features, grad, neighbours.forward, tf32)
+        if _has_work(weight, neighbours)
+        else None
+    )
+    return (gather_mm.weight_gradient(features, grad, neighbours.forward) if out is None else out).view(weight.shape)

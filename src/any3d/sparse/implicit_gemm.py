@@ -1,0 +1,127 @@
+"""Choosing, compiling and launching the kernels in implicit_gemm_triton.py."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from any3d.errors import CompileError, LaunchError
+from any3d.runtime import empty, triton_program
+from any3d.runtime.backend import Backend
+from any3d.runtime.devices import backends
+from any3d.runtime.triton_program import Variant
+from any3d.sparse.links import Links
+from any3d.sparse.tiling import Problem, Tiling, shipped, tuned, wants_tuning
+
+_KERNELS = f"{__name__}_triton"
+_DTYPES = torch.float16, torch.bfloat16, torch.float32
+_MAX_WEIGHT_BYTES = 2**31  # weights are addressed with 32 bits
+_THREADS_PER_SPLIT_PROGRAM = 256  # so that the splits of a weight gradient are eight programs for each compute unit
+_LEAST_PAIRS_PER_SPLIT = 512
+_TILES_THAT_FILL_A_GPU = 512
+_TRELLIS_LAYERS = (128, 128), (128, 1024), (1024, 1024), (2048, 128), (256, 128), (768, 192), (192, 192), (96, 96)
+
+_Run = Callable[[Tiling], Tensor]
+_chosen: dict[tuple[Backend, Problem], Tiling | None] = {}
+
+
+def convolve(
+    features: Tensor, weight: Tensor, bias: Tensor | None, links: Links, tf32: bool, transposed: bool, mirrored: bool
+) -> Tensor | None:
+    """None where Triton cannot do it. `weight` is [out, ..., in], or if `transposed` [in, ..., out]."""
+    device, dtype, rows, taps = features.device, features.dtype, links.rows, links.taps
+    outputs = weight.shape[-1 if transposed else 0]
+    problem = Problem("convolve", dtype, _precision(dtype, tf32), features.shape[1], outputs, transposed)
+
+    def run(tiling: Tiling) -> Tensor:
+        launch, tiles = _kernel(backends[device], device, problem, tiling, dtype), links.tiles(tiling.m)
+        out = empty(rows, outputs, dtype=dtype, device=device)
+        sizes = rows, taps, *((taps - 1, -1) if mirrored else (0, 1)), bias is not None
+        launch(-(-rows // tiling.m) * -(-outputs // tiling.n), features, weight, bias, out, *tiles, *sizes)
+        return out
+
+    return _attempt(problem, device, run) if weight.nbytes < _MAX_WEIGHT_BYTES else None
+
+
+def weight_gradient(features: Tensor, grad: Tensor, links: Links, tf32: bool) -> Tensor | None:
+    """[out, taps, in], or None where Triton cannot do it."""
+    device, dtype, taps, inputs, outputs = features.device, features.dtype, links.taps, features.shape[1], grad.shape[1]
+    problem = Problem("weight_gradient", dtype, _precision(dtype, tf32), inputs, outputs)
+
+    def run(tiling: Tiling) -> Tensor:
+        backend, (*pairs, segments) = backends[device], links.pairs
+        tiles, splits, stored = taps * -(-outputs // tiling.m) * -(-inputs // tiling.n), 1, dtype
+        if tiles < _TILES_THAT_FILL_A_GPU:  # then each sum is split, and the parts are added in a fixed order
+            wanted = backend.resident_threads // (_THREADS_PER_SPLIT_PROGRAM * tiles)
+            splits, stored = max(min(wanted, links.rows // _LEAST_PAIRS_PER_SPLIT), 1), torch.float32
+        parts = empty(splits, outputs, taps, inputs, dtype=stored, device=device)
+        launch = _kernel(backend, device, problem, tiling, stored)
+        launch(splits * tiles, features, grad, parts, *pairs, taps, segments, splits)
+        return (parts.sum(0) if splits > 1 else parts[0]).to(dtype)
+
+    return _attempt(problem, device, run)
+
+
+def variants(arch: str) -> list[Variant]:
+    """What is compiled ahead of time: a training step, odd sizes in each dtype, and the layers of TRELLIS."""
+    forward = Problem("convolve", torch.float16, "ieee", 192, 96)
+    problems = [forward, forward._replace(kernel="weight_gradient"), Problem(*forward[:3], 96, 192, transposed=True)]
+    problems += [forward._replace(dtype=dtype, inputs=18, outputs=40) for dtype in _DTYPES]
+    problems += [forward._replace(inputs=inputs, outputs=outputs) for inputs, outputs in _TRELLIS_LAYERS]
+    return [_variant(problem, shipped(problem, arch), torch.float32) for problem in problems]
+
+
+def _precision(dtype: torch.dtype, tf32: bool) -> str:
+    return "tf32" if tf32 and dtype is torch.float32 else "ieee"
+
+
+def _attempt(problem: Problem, device: torch.device, run: _Run) -> Tensor | None:
+    key = backends[device], problem
+    if key not in _chosen:
+        _chosen[key] = _choose(problem, device, run)
+    tiling = _chosen[key]
+    return None if tiling is None else run(tiling)
+
+
+def _choose(problem: Problem, device: torch.device, run: _Run) -> Tiling | None:
+    arch = backends[device].arch
+    if problem.dtype not in _DTYPES or not triton_program.has_matrix_cores(arch):
+        return None
+    try:
+        if triton_program.triton_version() is None:
+            raise CompileError("Triton 3.2 or later is not installed")
+        if wants_tuning():
+            card = torch.cuda.get_device_name(device) if device.type == "cuda" else ""
+            return tuned(problem, arch, [card, *triton_program.identity(_KERNELS)], run)
+        run(tiling := shipped(problem, arch))
+    except (CompileError, LaunchError) as error:
+        warnings.warn(f"any3d's sparse convolution falls back to torch.mm, which is slower: {error}", stacklevel=1)
+        return None
+    return tiling
+
+
+@functools.cache
+def _kernel(backend: Backend, device: torch.device, problem: Problem, tiling: Tiling, stored: torch.dtype) -> Any:
+    """`stored` is the dtype of a weight gradient. A card with less shared memory gets a shorter pipeline."""
+    variant, limit = _variant(problem, tiling, stored), triton_program.shared_limit(backend.arch)
+    while variant.stages > 1 and triton_program.build(variant, backend.arch).shared_bytes > limit:
+        variant = variant._replace(stages=variant.stages - 1)
+    return triton_program.load(variant, device)
+
+
+def _variant(problem: Problem, tiling: Tiling, stored: torch.dtype) -> Variant:
+    dtype, int32, int64 = problem.dtype, torch.int32, torch.int64
+    constants: dict[str, int | str] = {"IN": problem.inputs, "OUT": problem.outputs}
+    if problem.kernel == "convolve":
+        tensors = {"features": dtype, "weight": dtype, "bias": dtype, "out": dtype, "order": int64}
+        tensors |= {"tile_sources": int32, "tile_taps": int32, "tile_counts": int32}
+        integers: tuple[str, ...] = "rows", "taps", "first_tap", "tap_step", "has_bias"
+        constants["TRANSPOSED"] = problem.transposed
+    else:
+        tensors = {"features": dtype, "grad": dtype, "out": stored, "sources": int32, "targets": int32, "starts": int64}
+        integers = "taps", "segments_per_tap", "splits"
+    constants |= {"PRECISION": problem.precision, "M": tiling.m, "N": tiling.n, "K": tiling.k}
+    return Variant(_KERNELS, problem.kernel, tensors, integers, constants, tiling.waves, tiling.stages)

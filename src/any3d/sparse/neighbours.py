@@ -1,0 +1,114 @@
+"""Neighbour maps: which input row lies under each tap of each output row."""
+
+import functools
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from any3d.runtime import Program, empty, zeros
+from any3d.sparse.links import Links
+from any3d.sparse.sites import Sites, grid_arguments, read_grid, table_bits
+from any3d.sparse.window import PerAxis, Window, window_on
+
+_PROGRAM = Program(Path(__file__).with_suffix(".hip"))
+_NO_TAP = -1
+
+
+class Neighbours(NamedTuple):
+    """A window's links from one set of sites to another. Keep it for all the layers that share them."""
+
+    source: Sites
+    target: Sites
+    window: Window
+    forward: Links
+    backward: Links
+    mirrored: bool = False
+    """Whether `backward` is just `forward`, to be read with the taps in reverse order."""
+
+    def reversed(self) -> "Neighbours":
+        """The map back onto the source: that of an inverse convolution."""
+        backward = (
+            _links(self.source, self.target, self.window, True, self.forward.taps // 2)
+            if self.mirrored
+            else self.backward
+        )
+        return Neighbours(self.target, self.source, self.window, backward, self.forward)
+
+    def table(self) -> Tensor:
+        """[taps, output rows]: the input row under each tap, or -1. The last axis of the window runs fastest."""
+        return self.forward.find(None)
+
+
+def submanifold(sites: Sites, kernel_size: PerAxis, dilation: PerAxis = 1) -> Neighbours:
+    """A window centred on each site, so that the output has the input's rows."""
+    window = Window.read("submanifold", len(sites.shape), kernel_size, 1, 0, dilation)
+    window = window._replace(padding=tuple(k // 2 * d for k, d in zip(window.size, window.dilation, strict=True)))
+    centre = functools.reduce(lambda tap, size: tap * size + size // 2, window.size, 0)
+    forward = _links(sites, sites, window, False, centre)
+    if window.taps % 2:
+        return Neighbours(sites, sites, window, forward, forward, mirrored=True)
+    return Neighbours(sites, sites, window, forward, _links(sites, sites, window, True, centre))
+
+
+def strided(
+    sites: Sites, kernel_size: PerAxis, stride: PerAxis = 1, padding: PerAxis = 0, dilation: PerAxis = 1
+) -> Neighbours:
+    """The window of `conv3d`. The output has a row wherever it holds a site, in the order of the coordinates."""
+    window = Window.read("strided", len(sites.shape), kernel_size, stride, padding, dilation)
+    return _between(sites, _reach("strided", sites, window, window.coarse_shape(sites.shape), True), window)
+
+
+def transposed(
+    sites: Sites,
+    kernel_size: PerAxis,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    shape: Sequence[int] | None = None,
+) -> Neighbours:
+    """The window of `conv_transpose3d`. The output has a row on each cell that a site reaches, in their order.
+
+    `shape` is the output's grid, by default that of `conv_transpose3d`.
+    """
+    window = Window.read("transposed", len(sites.shape), kernel_size, stride, padding, dilation)
+    shape = window.fine_shape(sites.shape) if shape is None else shape
+    if len(shape) != len(sites.shape):
+        raise ValueError(f"transposed: shape must have {len(sites.shape)} axes like the sites, got {list(shape)}")
+    return _between(_reach("transposed", sites, window, shape, False), sites, window).reversed()
+
+
+def _between(fine: Sites, coarse: Sites, window: Window) -> Neighbours:
+    return Neighbours(fine, coarse, window, _links(coarse, fine, window, False), _links(fine, coarse, window, True))
+
+
+def _links(own: Sites, other: Sites, window: Window, from_fine: bool, own_tap: int = _NO_TAP) -> Links:
+    def find(sort_keys: Tensor | None) -> Tensor:
+        device, taps = own.device, window.taps
+        table = empty(taps, own.count, dtype=torch.int32, device=device)
+        tensors = own.indices, window_on(window, device), other.keys, other.owners, table, sort_keys
+        sizes = other.bits, taps, own_tap, from_fine, own.count, *grid_arguments(other.shape, other.batch_size)
+        _PROGRAM.kernel("neighbours_find", device).launch(own.count, *tensors, *sizes)
+        return table
+
+    return Links(own.count, window.taps, own.device, find)
+
+
+def _reach(op: str, sites: Sites, window: Window, shape: Sequence[int], from_fine: bool) -> Sites:
+    """The cells of a grid of `shape` that the window links to any of `sites`."""
+    device, (shape, items) = sites.device, read_grid(op, shape, sites.batch_size)
+    most = sites.count * (window.most_covering() if from_fine else window.taps)
+    bits = table_bits(min(most, items * math.prod(shape)))
+    keys = zeros(1 << bits, dtype=torch.int64, device=device)
+    sizes = bits, from_fine, sites.count, *grid_arguments(shape, items)
+    _PROGRAM.kernel("neighbours_reach", device).launch(
+        sites.count, sites.indices, window_on(window, device), keys, *sizes
+    )
+    numbers, columns = keys[keys != 0].sort().values - 1, []
+    for size in reversed(shape):
+        columns.append(numbers % size)
+        numbers = numbers // size
+    return Sites(torch.stack([numbers, *reversed(columns)], 1).int(), shape, items)

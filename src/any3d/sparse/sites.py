@@ -1,0 +1,82 @@
+"""The occupied cells of a grid."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from any3d import arguments
+from any3d.arguments import INT32_MAX, check_limit, integer, shape_error
+from any3d.runtime import Program, zeros
+
+MAX_AXES = 4
+
+_PROGRAM = Program(Path(__file__).with_suffix(".hip"))
+_OP = "Sites"
+
+
+class Sites:
+    """Rows of coordinates on a batch of grids, with a hash table that finds the row on a cell.
+
+    It keeps a copy of `indices`, so nothing that is made from it can go stale. Where several rows lie on one cell, the
+    first is the one that other cells see.
+
+    Args:
+        indices: [N, 1 + axes], the item of the batch and then the coordinates.
+        shape: The size of the grid along each of its 1 to 4 axes.
+    """
+
+    def __init__(self, indices: Tensor, shape: Sequence[int], batch_size: int) -> None:
+        self.shape, self.batch_size = read_grid(_OP, shape, batch_size)
+        self.indices = arguments.indices(_OP, "indices", indices).clone()
+        if indices.ndim != 2 or indices.shape[1] != 1 + len(self.shape):
+            raise shape_error(_OP, "indices", f"[N, {1 + len(self.shape)}] on a grid of {list(self.shape)}", indices)
+        self.device, self.count = indices.device, indices.shape[0]
+        check_limit(_OP, "the number of rows", self.count, INT32_MAX)
+
+        self.bits = table_bits(self.count)
+        slots = 1 << self.bits
+        keys, self.owners, report = zeros(3 * slots + 2, dtype=torch.int32, device=self.device).split(
+            [2 * slots, slots, 2]
+        )
+        self.keys, grid = keys.view(torch.int64), grid_arguments(self.shape, self.batch_size)
+        insert = _PROGRAM.kernel("sites_insert", self.device)
+        insert.launch(self.count, self.indices, self.keys, self.owners, report, self.bits, self.count, *grid)
+        outside, shared = report.tolist()
+        self.has_duplicates = bool(shared)
+        if outside:
+            raise ValueError(
+                f"{_OP}: indices must lie in a batch of {self.batch_size} and a grid of {list(self.shape)}, "
+                f"got {indices[~outside].tolist()} in row {~outside}"
+            )
+
+    def matches(self, indices: Tensor, shape: Sequence[int], batch_size: int) -> bool:
+        """Whether these arguments would give the same sites. It compares the values, and so waits for the GPU."""
+        same_grid = self.shape == tuple(shape) and self.batch_size == batch_size
+        return same_grid and indices.device == self.device and torch.equal(indices, self.indices)
+
+
+def read_grid(op: str, shape: Any, batch_size: Any) -> tuple[tuple[int, ...], int]:
+    sizes, items = (
+        tuple(integer(op, "each size of the grid", size) for size in shape),
+        integer(op, "batch_size", batch_size),
+    )
+    if not 1 <= len(sizes) <= MAX_AXES or not all(0 <= size <= INT32_MAX for size in (*sizes, items)):
+        raise ValueError(
+            f"{op}: a grid has 1 to {MAX_AXES} axes, and its sizes and batch_size are 0 to {INT32_MAX}; "
+            f"got a grid of {list(sizes)} and a batch of {items}"
+        )
+    check_limit(op, "the number of cells in the batch", items * math.prod(sizes), 2**63 - 1)
+    return sizes, items
+
+
+def grid_arguments(shape: tuple[int, ...], batch_size: int) -> tuple[int, ...]:
+    """How a kernel takes a grid."""
+    return len(shape), batch_size, *(1,) * (MAX_AXES - len(shape)), *shape
+
+
+def table_bits(keys: int) -> int:
+    return max(2 * keys - 1, 15).bit_length()
