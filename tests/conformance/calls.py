@@ -70,3 +70,19 @@ def diff_gaussian(t, o):
     )
     result = GaussianRasterizer(settings)(**{k: v for k, v in t.items() if k not in camera})
     return dict(zip(("color", "radii", "depth", "alpha"), result, strict=False))
+
+
+def sparse_net(t, o):
+    """Output rows come sorted by coordinate, since spconv leaves the order of a strided layer's rows open."""
+    import spconv.pytorch as spconv
+
+    algo = {"algo": getattr(spconv.ConvAlgo, o["algo"])}
+    layers = [
+        getattr(spconv, name)(*args, **more, **(algo if "Conv" in name else {})) for name, args, more in o["layers"]
+    ]
+    net, weights = spconv.SparseSequential(*layers).to(t["features"].device), {k: t[k] for k in t if k[0].isdigit()}
+    net.load_state_dict(weights)
+    x = spconv.SparseConvTensor(t["features"], t["indices"], o["shape"], o["batch"])
+    y = torch.func.functional_call(net, weights, (x,))
+    order = y.indices.unique(dim=0, return_inverse=True)[1].argsort()
+    return {"features": y.features[order], "indices": y.indices[order], "shape": torch.tensor(list(y.spatial_shape))}

@@ -1,8 +1,8 @@
 """Replay a call that was recorded from an original library, and compare.
 
 A file holds `call` (JSON: op, options, differentiated inputs), the inputs `in.*`, the outputs `out.*`, the cotangents
-`cot.*` and the gradients `grad.*`. The inputs are generated. The results come from nvdiffrast 0.4.0, gsplat 1.5.3 and
-three builds of diff_gaussian_rasterization, on an NVIDIA H200.
+`cot.*` and the gradients `grad.*`. The inputs are generated. The results come from nvdiffrast 0.4.0, gsplat 1.5.3,
+spconv 2.3.8 and three builds of diff_gaussian_rasterization, on an NVIDIA H200.
 """
 
 import json
@@ -24,6 +24,7 @@ TOLERANCE = {
     "antialias": (1e-4, 2e-3),
     "gsplat": (1e-3, 5e-3),
     "diff_gaussian": (1e-3, 5e-3),
+    "sparse_net": (1e-4, 1e-4),
 }
 SAME_TRIANGLE = 0.998
 SAME_RADIUS = 0.99

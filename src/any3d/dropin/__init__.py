@@ -14,7 +14,7 @@ from types import ModuleType
 
 from any3d.dropin import gsplat_parts
 
-NAMES = ("nvdiffrast", "gsplat", "diff_gaussian_rasterization", "simple_knn")
+NAMES = ("nvdiffrast", "gsplat", "diff_gaussian_rasterization", "simple_knn", "spconv")
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 STARTUP_DIR = os.path.join(_HERE, "startup")

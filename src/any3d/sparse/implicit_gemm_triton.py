@@ -62,9 +62,9 @@ def weight_gradient(
     IN: tl.constexpr, OUT: tl.constexpr, PRECISION: tl.constexpr,
     M: tl.constexpr, N: tl.constexpr, K: tl.constexpr,
 ):  # fmt: skip
-    """A program sums one of `splits` parts of a tap's pairs, for M by N of its weights. `out` is [splits, OUT, taps, IN].
+    """A program sums one of `splits` parts of a tap's pairs, for M by N of its weights.
 
-    The split runs slowest, so that the programs in flight read the same stretch of rows.
+    `out` is [splits, OUT, taps, IN]. The split runs slowest, so that programs in flight read the same rows.
     """
     IN_TILES: tl.constexpr = (IN + N - 1) // N
     TILES: tl.constexpr = (OUT + M - 1) // M * IN_TILES

@@ -31,11 +31,9 @@ class Neighbours(NamedTuple):
 
     def reversed(self) -> "Neighbours":
         """The map back onto the source: that of an inverse convolution."""
-        backward = (
-            _links(self.source, self.target, self.window, True, self.forward.taps // 2)
-            if self.mirrored
-            else self.backward
-        )
+        backward = self.backward
+        if self.mirrored:
+            backward = _links(self.source, self.target, self.window, True, self.window.taps // 2)
         return Neighbours(self.target, self.source, self.window, backward, self.forward)
 
     def table(self) -> Tensor:
@@ -59,7 +57,7 @@ def strided(
 ) -> Neighbours:
     """The window of `conv3d`. The output has a row wherever it holds a site, in the order of the coordinates."""
     window = Window.read("strided", len(sites.shape), kernel_size, stride, padding, dilation)
-    return _between(sites, _reach("strided", sites, window, window.coarse_shape(sites.shape), True), window)
+    return between(sites, _reach("strided", sites, window, window.coarse_shape(sites.shape), True), window)
 
 
 def transposed(
@@ -78,23 +76,25 @@ def transposed(
     shape = window.fine_shape(sites.shape) if shape is None else shape
     if len(shape) != len(sites.shape):
         raise ValueError(f"transposed: shape must have {len(sites.shape)} axes like the sites, got {list(shape)}")
-    return _between(_reach("transposed", sites, window, shape, False), sites, window).reversed()
+    return between(_reach("transposed", sites, window, shape, False), sites, window).reversed()
 
 
-def _between(fine: Sites, coarse: Sites, window: Window) -> Neighbours:
+def between(fine: Sites, coarse: Sites, window: Window) -> Neighbours:
+    """The map from `fine` to `coarse`, where both are given."""
     return Neighbours(fine, coarse, window, _links(coarse, fine, window, False), _links(fine, coarse, window, True))
 
 
 def _links(own: Sites, other: Sites, window: Window, from_fine: bool, own_tap: int = _NO_TAP) -> Links:
-    def find(sort_keys: Tensor | None) -> Tensor:
-        device, taps = own.device, window.taps
-        table = empty(taps, own.count, dtype=torch.int32, device=device)
-        tensors = own.indices, window_on(window, device), other.keys, other.owners, table, sort_keys
-        sizes = other.bits, taps, own_tap, from_fine, own.count, *grid_arguments(other.shape, other.batch_size)
-        _PROGRAM.kernel("neighbours_find", device).launch(own.count, *tensors, *sizes)
-        return table
+    return Links(own.count, window.taps, own.device, functools.partial(_find, own, other, window, from_fine, own_tap))
 
-    return Links(own.count, window.taps, own.device, find)
+
+def _find(own: Sites, other: Sites, window: Window, from_fine: bool, own_tap: int, sort_keys: Tensor | None) -> Tensor:
+    device, taps = own.device, window.taps
+    table = empty(taps, own.count, dtype=torch.int32, device=device)
+    tensors = own.indices, window_on(window, device), other.keys, other.owners, table, sort_keys
+    sizes = other.bits, taps, own_tap, from_fine, own.count, *grid_arguments(other.shape, other.batch_size)
+    _PROGRAM.kernel("neighbours_find", device).launch(own.count, *tensors, *sizes)
+    return table
 
 
 def _reach(op: str, sites: Sites, window: Window, shape: Sequence[int], from_fine: bool) -> Sites:

@@ -7,12 +7,13 @@ from torch import Tensor
 
 from any3d.autograd import KernelFunction, untraced
 from any3d.sparse.inputs import check_features
+from any3d.sparse.links import Links
 from any3d.sparse.neighbours import Neighbours
 
 
 @untraced
 def max_pool(features: Tensor, neighbours: Neighbours) -> Tensor:
-    """The largest of the input rows in each window, or -inf without any. Each that equals it gets the whole gradient."""
+    """The largest of the input rows in each window, or -inf without any. Each tie gets the whole gradient."""
     check_features("max_pool", features, neighbours)
     return _MaxPool.call(features, neighbours.forward)
 
@@ -28,7 +29,7 @@ def _wide_zeros(like: Tensor, rows: int) -> Tensor:
     return like.new_zeros(rows, like.shape[1], dtype=torch.promote_types(like.dtype, torch.float32))
 
 
-def _counts(links: Any) -> Tensor:
+def _counts(links: Links) -> Tensor:
     return torch.bincount(links.pairs.targets, minlength=links.rows).clamp_min_(1)[:, None]
 
 
@@ -42,7 +43,7 @@ class _MaxPool(KernelFunction):
         return out
 
     @staticmethod
-    def forward(ctx: Any, features: Tensor, links: Any) -> Tensor:
+    def forward(ctx: Any, features: Tensor, links: Links) -> Tensor:
         out, ctx.links = _MaxPool.compute(features, links), links
         ctx.save_for_backward(features, out)
         return out
@@ -66,7 +67,7 @@ class _AveragePool(KernelFunction):
         return total.div_(_counts(links)).to(features)
 
     @staticmethod
-    def forward(ctx: Any, features: Tensor, links: Any) -> Tensor:
+    def forward(ctx: Any, features: Tensor, links: Links) -> Tensor:
         ctx.links, ctx.rows = links, len(features)
         return _AveragePool.compute(features, links)
 

@@ -38,11 +38,9 @@ class Sites:
         check_limit(_OP, "the number of rows", self.count, INT32_MAX)
 
         self.bits = table_bits(self.count)
-        slots = 1 << self.bits
-        keys, self.owners, report = zeros(3 * slots + 2, dtype=torch.int32, device=self.device).split(
-            [2 * slots, slots, 2]
-        )
-        self.keys, grid = keys.view(torch.int64), grid_arguments(self.shape, self.batch_size)
+        self.keys = zeros(1 << self.bits, dtype=torch.int64, device=self.device)
+        self.owners, report = zeros((1 << self.bits) + 2, dtype=torch.int32, device=self.device).tensor_split([-2])
+        grid = grid_arguments(self.shape, self.batch_size)
         insert = _PROGRAM.kernel("sites_insert", self.device)
         insert.launch(self.count, self.indices, self.keys, self.owners, report, self.bits, self.count, *grid)
         outside, shared = report.tolist()

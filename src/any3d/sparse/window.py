@@ -58,7 +58,7 @@ def window_on(window: Window, device: torch.device) -> Tensor:
 
 
 def per_axis(op: str, name: str, value: Any, axes: int, least: int) -> tuple[int, ...]:
-    several = isinstance(value, Iterable) and getattr(value, "ndim", 1)
+    several = isinstance(value, Iterable) and getattr(value, "ndim", None) != 0
     values = tuple(integer(op, name, each) for each in (value if several else [value] * axes))
     if len(values) != axes or not all(least <= each <= INT32_MAX for each in values):
         raise ValueError(f"{op}: {name} must be one integer of at least {least}, or {axes} of them, got {value!r}")

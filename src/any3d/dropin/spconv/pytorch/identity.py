@@ -1,0 +1,5 @@
+"""Where spconv keeps `Identity`."""
+
+from .modules import Identity
+
+__all__ = ["Identity"]
