@@ -10,6 +10,7 @@ from torch import Tensor
 from any3d.runtime import aligned
 
 INT32_MAX = 2**31 - 1
+ALL_FLOATS = torch.float32, torch.float16, torch.bfloat16, torch.float64
 
 _T = TypeVar("_T")
 _FLOATS = torch.float32, torch.float16, torch.bfloat16

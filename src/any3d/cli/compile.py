@@ -8,11 +8,13 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
 from any3d.errors import CommandError, CompileError
+from any3d.runtime import triton_program
 from any3d.runtime.cache import cache_dir
-from any3d.runtime.catalog import package_sources, target_named
+from any3d.runtime.catalog import package_sources, target_named, triton_variants
 from any3d.runtime.code_object import kernel_resources
 from any3d.runtime.rtc import HipTarget
 from any3d.runtime.source import Defines, Source
+from any3d.runtime.triton_program import Variant
 
 _ROW = "{:<9}{:<24}{:>5}{:>6}{:>6}{:>7}{:>9}  {}"
 
@@ -34,19 +36,25 @@ def main(args: argparse.Namespace) -> int:
         raise CommandError(error) from None
 
     print(_ROW.format("target", "kernel", "wave", "VGPR", "SGPR", "LDS", "scratch", "variant"), flush=True)
-    failed = [arch for arch, compiler in compilers.items() if not _compile_all(arch, compiler, jobs)]
+    failed = [arch for arch, compiler in compilers.items() if not _compile_all(arch, compiler, jobs, args.quick)]
     if failed:
         raise CommandError(f"could not compile for {', '.join(failed)}")
-    print(f"{len(jobs)} variants for each of {', '.join(compilers)} are in {cache_dir()}")
+    print(f"the kernels for {', '.join(compilers)} are in {cache_dir()}")
     return 0
 
 
-def _compile_all(arch: str, compiler: str, jobs: list[tuple[Source, Defines]]) -> bool:
+def _compile_all(arch: str, compiler: str, jobs: list[tuple[Source, Defines]], quick: bool) -> bool:
     """In other processes, because a compiler that does not know a target may crash instead of refusing it."""
+    base = arch.partition(":")[0]
+    variants = triton_variants(base, quick)
+    if variants and triton_program.triton_version() is None:
+        print(f"{base}: Triton 3.2 or later is not installed, so its kernels are left out", file=sys.stderr)
+        variants = []
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     with ProcessPoolExecutor(min(os.cpu_count() or 1, 8), context) as pool:
         try:
-            for result in [pool.submit(_compile_one, arch, *job) for job in jobs]:
+            results = [pool.submit(_compile_one, arch, *job) for job in jobs]
+            for result in results + [pool.submit(_compile_triton, base, variant) for variant in variants]:
                 print("\n".join(result.result()), flush=True)
         except CompileError as error:
             print(error, file=sys.stderr)
@@ -67,3 +75,13 @@ def _compile_one(arch: str, source: Source, variant: Defines) -> list[str]:
             _ROW.format(target.name, name, *used, label).rstrip() for name, used in kernel_resources(binary).items()
         ]
     return [_ROW.format(arch, name, target.wave, *"----", label).rstrip() for name in source.signatures]
+
+
+def _compile_triton(arch: str, variant: Variant) -> list[str]:
+    code, block, shared_bytes = triton_program.build(variant, arch)
+    dtype = str(next(iter(variant.tensors.values()))).removeprefix("torch.")
+    label = " ".join([dtype, *(f"{name}={value}" for name, value in variant.constants.items())])
+    if arch.startswith("gfx"):
+        used = kernel_resources(code)[variant.name]._replace(lds_bytes=shared_bytes)
+        return [_ROW.format(arch, variant.name, *used, label)]
+    return [_ROW.format(arch, variant.name, block // variant.waves, "-", "-", shared_bytes, "-", label)]

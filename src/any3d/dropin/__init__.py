@@ -14,7 +14,10 @@ from types import ModuleType
 
 from any3d.dropin import gsplat_parts
 
-NAMES = ("nvdiffrast", "gsplat", "diff_gaussian_rasterization", "simple_knn", "spconv")
+NAMES = ("nvdiffrast", "gsplat", "diff_gaussian_rasterization", "simple_knn", "spconv", "flash_attn", "xformers")
+
+# An original of these that works on this machine is left alone, unless ANY3D_ONLY names it.
+_DEFERRING = ("flash_attn", "xformers")
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 STARTUP_DIR = os.path.join(_HERE, "startup")
@@ -25,12 +28,12 @@ def install() -> None:
 
     Call it before the first import of any of them. `ANY3D_ONLY` and `ANY3D_SKIP` narrow the choice.
     """
-    for name in served_names():
+    for name in _chosen_names():
         module = sys.modules.get(name)
         ours = (
             gsplat_parts.is_overlaid() if name == "gsplat" else str(getattr(module, "__file__", "")).startswith(_HERE)
         )
-        if module is not None and not ours:
+        if module is not None and not ours and not _defers(name):
             raise RuntimeError(
                 f"any3d.install() came after 'import {name}', which loaded {module!r}. "
                 f"Call it first, or keep the original with ANY3D_SKIP={name}."
@@ -40,7 +43,7 @@ def install() -> None:
 
 
 def install_finder() -> None:
-    sys.meta_path[:] = [_Finder(served_names()), *(f for f in sys.meta_path if not isinstance(f, _Finder))]
+    sys.meta_path[:] = [_Finder(_chosen_names()), *(f for f in sys.meta_path if not isinstance(f, _Finder))]
 
 
 def export_to_children(environment: MutableMapping[str, str]) -> None:
@@ -50,6 +53,18 @@ def export_to_children(environment: MutableMapping[str, str]) -> None:
 
 
 def served_names() -> list[str]:
+    return [name for name in _chosen_names() if not _defers(name)]
+
+
+def _defers(name: str) -> bool:
+    if name not in _DEFERRING or name in _listed("ANY3D_ONLY"):
+        return False
+    from any3d.dropin import originals
+
+    return originals.works(name)
+
+
+def _chosen_names() -> list[str]:
     only, skip = _listed("ANY3D_ONLY"), _listed("ANY3D_SKIP")
     return [name for name in only or NAMES if name not in skip]
 
@@ -70,4 +85,12 @@ class _Finder:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name.partition(".")[0] == "gsplat":
             return gsplat_parts.find_spec(name, path) if "gsplat" in self._names else None
-        return PathFinder.find_spec(name, [_HERE]) if name in self._names else None
+        return PathFinder.find_spec(name, [_HERE]) if name in self._names and not _defers(name) else None
+
+    def find_distributions(self, context: object = None) -> list[object]:
+        """Only when asked by name, so that listings of what is installed stay true."""
+        if getattr(context, "name", None) != "xformers" or "xformers" not in self._names or _defers("xformers"):
+            return []
+        from any3d.dropin.metadata import ServedDistribution
+
+        return [ServedDistribution("xformers")]

@@ -6,11 +6,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from any3d.arguments import check_tensor, shape_error
+from any3d.arguments import ALL_FLOATS, check_tensor, shape_error
 from any3d.autograd import KernelFunction, untraced
 from any3d.runtime import aligned
 from any3d.sparse import gather_mm, implicit_gemm
-from any3d.sparse.inputs import FLOATS, check_features, in_one_dtype
+from any3d.sparse.inputs import check_features, in_one_dtype
 from any3d.sparse.neighbours import Neighbours
 
 _OP = "convolve"
@@ -41,7 +41,7 @@ def convolve(
 
 def pointwise(features: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """A kernel of size 1, with `weight` as [out, in]. It is `linear`, on no more rows at once than is safe on AMD."""
-    check_tensor("pointwise", "features", features, None, FLOATS)
+    check_tensor("pointwise", "features", features, None, ALL_FLOATS)
     if features.ndim != 2:
         raise shape_error("pointwise", "features", "[N, channels]", features)
     features, weight, bias = in_one_dtype("pointwise", features, weight, bias)

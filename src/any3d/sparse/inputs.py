@@ -5,10 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from any3d.arguments import check_tensor, shape_error
+from any3d.arguments import ALL_FLOATS, check_tensor, shape_error
 from any3d.sparse.neighbours import Neighbours
-
-FLOATS = torch.float32, torch.float16, torch.bfloat16, torch.float64
 
 
 def check_features(op: str, features: Any, neighbours: Neighbours) -> None:
@@ -16,7 +14,7 @@ def check_features(op: str, features: Any, neighbours: Neighbours) -> None:
         raise TypeError(
             f"{op}: neighbours must come from submanifold, strided or transposed, got {type(neighbours).__name__}"
         )
-    check_tensor(op, "features", features, None, FLOATS)
+    check_tensor(op, "features", features, None, ALL_FLOATS)
     source = neighbours.source
     if features.device != source.device:
         raise ValueError(f"{op}: features must be on {source.device} like the indices, got {features.device}")
@@ -35,7 +33,7 @@ def in_one_dtype(op: str, features: Tensor, weight: Any, bias: Any) -> tuple[Ten
     elif weight.dtype is not dtype:
         raise TypeError(f"{op}: weight must be {dtype} like the features, or autocast be on; got {weight.dtype}")
     if bias is not None:
-        if check_tensor(op, "bias", bias, device, FLOATS) is not dtype:
+        if check_tensor(op, "bias", bias, device, ALL_FLOATS) is not dtype:
             bias = bias.to(dtype)
         if bias.shape != weight.shape[:1]:
             raise shape_error(op, "bias", f"[{weight.shape[0]}]", bias)
@@ -44,7 +42,7 @@ def in_one_dtype(op: str, features: Tensor, weight: Any, bias: Any) -> tuple[Ten
 
 def check_weight(op: str, weight: Any, device: torch.device) -> int:
     """Its input channels."""
-    check_tensor(op, "weight", weight, device, FLOATS)
+    check_tensor(op, "weight", weight, device, ALL_FLOATS)
     if weight.ndim < 2:
         raise shape_error(op, "weight", "[out, *kernel_size, in]", weight)
     return weight.shape[-1]

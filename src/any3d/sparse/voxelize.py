@@ -6,8 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from any3d.arguments import check_tensor, integer, shape_error
-from any3d.sparse.inputs import FLOATS
+from any3d.arguments import ALL_FLOATS, check_tensor, integer, shape_error
 from any3d.sparse.sites import read_grid
 
 _OP = "voxelize"
@@ -45,7 +44,7 @@ def voxelize(
         integer(_OP, "max_voxels", max_voxels),
         integer(_OP, "max_points", max_points),
     )
-    wide = torch.promote_types(check_tensor(_OP, "points", points, None, FLOATS), torch.float32)
+    wide = torch.promote_types(check_tensor(_OP, "points", points, None, ALL_FLOATS), torch.float32)
     if points.ndim != 2 or points.shape[1] < axes:
         raise shape_error(_OP, "points", f"[N, {axes} or more]", points)
     if len(origin) != axes or len(voxel_size) != axes or min(voxel_size) <= 0 or min(max_voxels, max_points) < 0:

@@ -1,0 +1,100 @@
+"""Attention within each of many sequences that lie end to end."""
+
+import functools
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+from any3d.attention.attend import is_fused
+from any3d.attention.buckets import attend_in_buckets
+from any3d.attention.options import Options, nothing_attended, read_qkv
+from any3d.attention.sequences import Sequences
+from any3d.autograd import untraced
+from any3d.checking import relative_error
+
+_OP = "attend_varlen"
+_MAX_FLASH_SEQUENCES = 65_535
+_PROBE_TOLERANCE = 3e-2
+
+
+@untraced
+def attend_varlen(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    q_starts: Sequences | Tensor,
+    k_starts: Sequences | Tensor | None = None,
+    *,
+    causal: bool = False,
+    window: tuple[int | None, int | None] | None = None,
+    align: str = "end",
+    scale: float | None = None,
+    dropout: float = 0.0,
+) -> Tensor:
+    """`attend` for each sequence by itself. `q`, `k`, `v` and the result are [tokens, heads, size].
+
+    Args:
+        q_starts: Where each sequence of queries starts, and then the number of queries. A sequence may be empty.
+        k_starts: The same for the keys, by default `q_starts`.
+    """
+    q, k, v = read_qkv(_OP, q, k, v, ("tokens",))
+    options, queries = Options.read(_OP, causal, window, align, scale, dropout), _read_starts("q", q_starts, q)
+    keys = _read_starts("k", queries if k_starts is None or k_starts is q_starts else k_starts, k)
+    if len(queries.lengths) != len(keys.lengths):
+        raise ValueError(f"{_OP}: q has {len(queries.lengths)} sequences, and k has {len(keys.lengths)}")
+    if not (q.numel() and v.numel()):
+        return nothing_attended(q, k, v)
+    plain = options.before is None and (options.after is None or (options.after == 0 and options.at_end))
+    fits = plain and q.shape[2] == v.shape[2] and len(keys.lengths) <= _MAX_FLASH_SEQUENCES
+    if fits and q.is_cuda and torch.backends.cuda.flash_sdp_enabled() and _flash_works(q.device, q.dtype, q.shape[2]):
+        return _flash(q, k, v, queries, keys, options)
+    return attend_in_buckets(q, k, v, queries, keys, options)
+
+
+def _read_starts(name: str, starts: Sequences | Tensor, tokens: Tensor) -> Sequences:
+    sequences = starts if isinstance(starts, Sequences) else Sequences(starts)
+    if sequences.total != tokens.shape[0]:
+        raise ValueError(f"{_OP}: the sequences of {name} must hold its {len(tokens)} tokens, got {sequences.total}")
+    return sequences
+
+
+def _flash(q: Tensor, k: Tensor, v: Tensor, queries: Sequences, keys: Sequences, options: Options) -> Tensor:
+    layout = queries.on(q.device), keys.on(q.device), queries.longest, keys.longest
+    kernel = torch.ops.aten._flash_attention_forward.default
+    return kernel(q, k, v, *layout, options.dropout, options.after == 0, False, scale=options.scale)[0]
+
+
+@functools.cache
+def _flash_works(device: torch.device, dtype: torch.dtype, size: int) -> bool:
+    """PyTorch's variable-length kernel is private, and what it can do differs by version and vendor. So it is tried."""
+    if dtype.itemsize != 2 or size % 8:
+        return False
+    queries, keys = Sequences.from_lengths([5, 0, 140, 3, 40]), Sequences.from_lengths([9, 4, 70, 0, 150])
+    random = torch.Generator().manual_seed(0)
+
+    def results(attend: Callable[..., Tensor], causal: bool, inputs: list[Tensor]) -> list[Tensor]:
+        leaves = [value.detach().requires_grad_() for value in inputs[:3]]
+        out = attend(*leaves, queries, keys, Options(None, 0 if causal else None, True, None, 0.0))
+        return [out, *torch.autograd.grad(out, leaves, inputs[3])]
+
+    # The hooks keep a surrounding checkpoint from taking these tensors for its own.
+    unhooked = torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, lambda tensor: tensor)
+    with torch.inference_mode(False), torch.enable_grad(), torch.autocast("cpu", enabled=False), unhooked:
+        inputs = [
+            torch.randn(each.total, 2, size, generator=random, device="cpu") for each in (queries, keys, keys, queries)
+        ]
+        on_device = [value.to(device, dtype) for value in inputs]
+        sample = on_device[0][None].transpose(1, 2)
+        try:
+            return is_fused(sample, sample, sample, None, 0.0, False) and all(
+                relative_error(got, want) < _PROBE_TOLERANCE
+                for causal in (False, True)
+                for got, want in zip(
+                    results(_flash, causal, on_device), results(attend_in_buckets, causal, inputs), strict=True
+                )
+            )
+        except torch.cuda.OutOfMemoryError:
+            raise
+        except RuntimeError:
+            return False
