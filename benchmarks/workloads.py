@@ -156,7 +156,27 @@ def splat(device, data):
         yield f"{name}/train", lambda: torch.autograd.grad(render(), params, cotangent)
 
 
-FAMILIES = {"mesh": mesh, "splat": splat}
+def sparse(device, data):
+    import spconv.pytorch as spconv
+
+    points, dtype = surface(6_000_000, data).to(device), torch.float32 if device == "cpu" else torch.float16
+    points = points / points.abs().max() * 0.499 + 0.5
+    for size, channels in [(64, 1024), (64, 128), (128, 256), (256, 96), (512, 32)]:
+        indices = F.pad((points * size).int().unique(dim=0), (1, 0))
+        features = torch.randn(len(indices), channels, device=device, dtype=dtype, requires_grad=True)
+        conv = spconv.SubMConv3d(channels, channels, 3, indice_key="a").to(features)
+        name, cotangent = f"grid{size}_{len(indices) // 1000}k_c{channels}", torch.randn_like(features)
+
+        def first():
+            return conv(spconv.SparseConvTensor(features, indices, [size] * 3, 1))
+
+        mapped = first().replace_feature(features)
+        yield f"{name}/first_layer", torch.no_grad()(first)
+        yield f"{name}/next_layer", torch.no_grad()(lambda: conv(mapped))
+        yield f"{name}/train", lambda: torch.autograd.grad(conv(mapped).features, (features, conv.weight), cotangent)
+
+
+FAMILIES = {"mesh": mesh, "splat": splat, "sparse": sparse}
 
 
 def main():

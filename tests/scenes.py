@@ -1,5 +1,8 @@
 """Small scenes, and the comparison of an op with its float64 twin."""
 
+import os
+
+import pytest
 import torch
 
 from any3d.checking import twin_errors
@@ -8,6 +11,7 @@ from any3d.mesh import shapes
 # Two orders of the same float32 sums agree only to about 1e-4 in the gradient of a long Gaussian's rotation. The twin
 # in float32 is as far from the twin in float64.
 SPLAT_GRADIENT_NOISE = 1e-3
+large = pytest.mark.skipif("ANY3D_LARGE_TESTS" not in os.environ, reason="needs 30 GB: set ANY3D_LARGE_TESTS=1")
 HOSTILE = [float("nan"), float("inf"), -float("inf"), 3e38, -3e38, 1e-42, 0.0, -1.0, 2.0**31, 1e10]
 
 

@@ -1,6 +1,7 @@
 """Finds, in AMD machine code, what is slow there and costs nothing on NVIDIA.
 
 python -m amd.machine_code ARCH[,ARCH...] first|all [FILE.hip ...]   prints one JSON object
+python -m amd.machine_code ARCH[,ARCH...] first|all triton           the same for the Triton kernels
 """
 
 import ctypes
@@ -8,7 +9,8 @@ import json
 import sys
 from pathlib import Path
 
-from any3d.runtime.catalog import package_sources
+from any3d.runtime import triton_program
+from any3d.runtime.catalog import package_sources, triton_variants
 from any3d.runtime.code_object import kernel_resources, sections
 from any3d.runtime.libraries import find_library
 from any3d.runtime.rtc import HipTarget
@@ -65,12 +67,32 @@ def faults_of(source, variant, arch):
     return faults + [f"a compare-and-swap loop ({name})" for name in sorted(swaps)]
 
 
+def triton_faults_of(variant, arch):
+    elf, _, lds_bytes = triton_program.build(variant, arch)
+    used, mnemonics = kernel_resources(elf)[variant.name], disassemble(elf, arch)
+    is_half = next(iter(variant.tensors.values())).itemsize == 2
+    faults = {
+        f"{used.scratch_bytes} bytes of scratch": used.scratch_bytes,
+        f"{lds_bytes} bytes of LDS": lds_bytes > triton_program.shared_limit(arch),
+        "neither MFMA nor WMMA": is_half and not any(name.startswith(("v_mfma", "v_wmma")) for name in mnemonics),
+        "float32 at reduced precision": any("xf32" in name for name in mnemonics),
+    }
+    return [fault for fault, found in faults.items() if found]
+
+
 if __name__ == "__main__":
     _, archs, which, *files = sys.argv
-    report = {
-        f"{arch} {source.path.name} {variant}": faults_of(source, variant, arch)
-        for arch in archs.split(",")
-        for source in [read_source(Path(file)) for file in files] or package_sources()
-        for variant in source.variants[: 1 if which == "first" else None]
-    }
+    if files == ["triton"]:
+        report = {
+            f"{arch} {variant.name} {variant.tensors} {variant.constants}": triton_faults_of(variant, arch)
+            for arch in archs.split(",")
+            for variant in triton_variants(arch, quick=which == "first")
+        }
+    else:
+        report = {
+            f"{arch} {source.path.name} {variant}": faults_of(source, variant, arch)
+            for arch in archs.split(",")
+            for source in [read_source(Path(file)) for file in files] or package_sources()
+            for variant in source.variants[: 1 if which == "first" else None]
+        }
     print(json.dumps(report))

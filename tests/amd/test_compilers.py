@@ -4,9 +4,11 @@ import json
 import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
+import any3d
 from amd.toolchains import library_of, run_python
 from any3d.runtime.catalog import package_sources
 
@@ -14,6 +16,8 @@ FULL = bool(os.environ.get("ANY3D_FULL_MATRIX"))
 TARGETS = ["gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1201"]
 MATRIX = [(rocm, arch) for rocm in ("rocm6", "rocm7") for arch in TARGETS if (rocm, arch) != ("rocm6", "gfx950")]
 KERNELS = {name for source in package_sources() for name in source.signatures}
+TRITON_FILES = Path(any3d.__file__).parent.rglob("*_triton.py")
+TRITON_KERNELS = {name for path in TRITON_FILES for name in re.findall(r"(?m)^def ([a-z]\w*)", path.read_text())}
 
 
 def inspect(toolchain, archs, *files):
@@ -29,6 +33,29 @@ def test_every_kernel_compiles_without_scratch_or_emulated_atomics(toolchain, ar
     assert {name: faults for name, faults in report.items() if faults} == {}
 
 
+@pytest.mark.parametrize(
+    ("toolchains", "archs"),
+    [
+        ("rocm6+triton", "gfx90a,gfx942,gfx1100,gfx1151,gfx1201"),
+        ("rocm7+triton", "gfx950"),
+        ("rocm6+triton3.2", "gfx90a,gfx942,gfx1100,gfx1151,gfx1201"),
+    ],
+)
+def test_every_triton_kernel_compiles_for_the_matrix_cores(toolchains, archs):
+    report = inspect(toolchains, archs, "triton")
+    assert {tuple(row.split()[:2]) for row in report} == {
+        (a, name) for a in archs.split(",") for name in TRITON_KERNELS
+    }
+    assert {name: faults for name, faults in report.items() if faults} == {}
+
+
+@pytest.mark.parametrize(("toolchains", "arch"), [("nvrtc+triton", "sm_86"), ("rocm6+triton3.2", "gfx1100")])
+def test_the_compile_command_takes_in_the_triton_kernels(toolchains, arch):
+    run = run_python(toolchains, "-m", "any3d", "compile", "--quick", "--arch", arch)
+    assert (run.returncode, run.stderr) == (0, "")
+    assert set(re.findall(rf"(?m)^{arch} +(\w+)", run.stdout)) == KERNELS | TRITON_KERNELS
+
+
 @pytest.mark.parametrize("toolchain", ["rocm6", "rocm7"])
 def test_planted_scratch_and_an_emulated_atomic_are_found(toolchain, tmp_path):
     (tmp_path / "slow.hip").write_text("""
@@ -41,7 +68,7 @@ def test_planted_scratch_and_an_emulated_atomic_are_found(toolchain, tmp_path):
 def test_the_compile_command_reports_resources_and_survives_a_crashing_compiler():
     run = run_python("rocm6", "-m", "any3d", "compile", "--quick", "--arch", "gfx950", "--arch", "gfx942:xnack-")
     rows = re.findall(r"(?m)^gfx942 +(\w+) +64 +[1-9]\d* +[1-9]\d* +\d+ +0\b", run.stdout)
-    assert set(rows) == KERNELS
+    assert set(rows) - TRITON_KERNELS == KERNELS
     assert run.returncode == 1 and "crashed on gfx950" in run.stderr
 
 
@@ -49,7 +76,7 @@ def test_the_compile_command_reports_resources_and_survives_a_crashing_compiler(
 def test_every_kernel_compiles_with_nvrtc(arch):
     run = run_python("nvrtc", "-m", "any3d", "compile", "--arch", arch, *([] if FULL else ["--quick"]))
     assert run.returncode == 0, run.stderr
-    assert set(re.findall(rf"(?m)^{arch} +(\w+)", run.stdout)) == KERNELS
+    assert set(re.findall(rf"(?m)^{arch} +(\w+)", run.stdout)) - TRITON_KERNELS == KERNELS
 
 
 @pytest.mark.parametrize(("toolchain", "arch"), [("rocm6", "gfx1100"), ("rocm7", "gfx942"), ("nvrtc", "sm_90")])

@@ -13,6 +13,8 @@ LIBRARIES = {
     "rocm6": "rocm6/lib/libhiprtc.so.6",
     "rocm7": "rocm7/usr/lib/x86_64-linux-gnu/libhiprtc.so.7",
     "nvrtc": "nvrtc/nvidia/cu13/lib/libnvrtc.so.13",
+    "triton": "triton/triton",
+    "triton3.2": "triton3.2/triton",
 }
 
 
@@ -23,15 +25,19 @@ def library_of(toolchain):
     return library
 
 
-def python_with(toolchain):
-    """The command and the environment of a Python that can load the toolchain."""
-    library = library_of(toolchain)
-    paths = os.pathsep.join(filter(None, [str(TESTS), os.environ.get("PYTHONPATH")]))
-    env = os.environ | {"ANY3D_NVRTC" if toolchain == "nvrtc" else "ANY3D_HIPRTC": str(library), "PYTHONPATH": paths}
-    # Debian experimental's libraries need its newer C library, and so its loader.
-    loader = (
-        [library.with_name("ld-linux-x86-64.so.2"), "--library-path", library.parent] if toolchain == "rocm7" else []
-    )
+def python_with(toolchains):
+    """The command and the environment of a Python that can load the toolchains, such as "rocm7+triton"."""
+    loader, env, paths = [], dict(os.environ), [TESTS]
+    for toolchain in toolchains.split("+"):
+        library = library_of(toolchain)
+        if toolchain.startswith("triton"):
+            paths.append(library.parent)
+            env["TRITON_HIP_LLD_PATH"] = str(ROOT / "lld/bin/ld.lld")
+        else:
+            env["ANY3D_NVRTC" if toolchain == "nvrtc" else "ANY3D_HIPRTC"] = str(library)
+        if toolchain == "rocm7":  # Debian experimental's libraries need its newer C library, and so its loader
+            loader = [library.with_name("ld-linux-x86-64.so.2"), "--library-path", library.parent]
+    env["PYTHONPATH"] = os.pathsep.join(map(str, filter(None, [*paths, env.get("PYTHONPATH")])))
     return [*loader, sys.executable], env
 
 
@@ -40,6 +46,6 @@ def run_python(toolchain, *arguments, **variables):
     return subprocess.run([*command, *arguments], env=env | variables, capture_output=True, text=True, timeout=900)
 
 
-if __name__ == "__main__":  # python tests/amd/toolchains.py rocm7 -m pytest ...
+if __name__ == "__main__":  # python tests/amd/toolchains.py rocm7+triton -m pytest ...
     command, env = python_with(sys.argv[1])
     os.execve(command[0], [*command, *sys.argv[2:]], env)

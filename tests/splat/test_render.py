@@ -1,6 +1,5 @@
 """Projecting and blending together: empty and hostile scenes, formats, and bad arguments."""
 
-import os
 import re
 
 import pytest
@@ -66,7 +65,7 @@ def test_half_precision_and_strided_inputs(device):
     assert torch.equal(step(strided, device)[0], step([value.float() for value in inputs], device)[0])
 
 
-@pytest.mark.skipif("ANY3D_LARGE_TESTS" not in os.environ, reason="needs 20 GB: set ANY3D_LARGE_TESTS=1")
+@scenes.large
 def test_more_than_2_to_the_31_overlaps(gpu):
     def draw(count):
         torch.manual_seed(0)

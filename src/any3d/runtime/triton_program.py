@@ -116,7 +116,9 @@ def _compile(variant: Variant, arch: str) -> bytes:
         amd = arch.startswith("gfx")
         wave = 64 if arch.startswith("gfx9") else 32
         target = GPUTarget("hip", arch, wave) if amd else GPUTarget("cuda", int(arch[3:]), wave)
-        options = {"num_warps": variant.waves, "num_stages": variant.stages}
+        # Triton 3.2 cannot pipeline a gather on AMD, and prints an error when it tries.
+        stages = 1 if amd and triton.__version__.startswith("3.2.") else variant.stages
+        options = {"num_warps": variant.waves, "num_stages": stages, "enable_fp_fusion": True}
         compiled = triton.compile(_triton_source(variant), target=target, options=options)
         header = json.dumps([compiled.metadata.num_warps * wave, compiled.metadata.shared])
         return header.encode() + b"\n" + compiled.asm["hsaco" if amd else "cubin"]

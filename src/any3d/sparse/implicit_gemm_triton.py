@@ -49,7 +49,8 @@ def convolve(
         factor = tl.load(weight + places, real_channels[:, None] & real_columns[None, :], 0.0)
         total = tl.dot(gathered, factor, total, input_precision=PRECISION)
 
-    total += tl.load(bias + columns, real_columns & (has_bias != 0), 0.0).to(tl.float32)[None, :]
+    if has_bias:
+        total += tl.load(bias + columns, real_columns, 0.0).to(tl.float32)[None, :]
     ranks = tile * M + tl.arange(0, M)
     targets = tl.load(order + ranks, ranks < rows, 0)
     tl.store(out + targets[:, None] * OUT + columns[None, :], total, (ranks < rows)[:, None] & real_columns[None, :])

@@ -18,7 +18,7 @@ class EmulatedBackend(Backend):
     poisons = True
 
     def __init__(self, arch):
-        self._target = HipTarget(arch)
+        self._target, self.arch = HipTarget(arch), arch
 
     def target(self, source):
         return self._target
@@ -26,14 +26,15 @@ class EmulatedBackend(Backend):
     def load(self, source, binary):
         image, symbols = load_image(binary)
         return {
-            name: self._launcher(image, symbols[f"{name}.kd"], record, source.block)
+            name: self._launcher(image, symbols[f"{name}.kd"], record, source)
             for name, record in kernel_metadata(binary).items()
         }
 
-    def _launcher(self, image, descriptor, record, block):
+    def _launcher(self, image, descriptor, record, source):
         def launch(width, height, pointers):
-            arguments = pack_arguments(record, pointers, (width, height, 1), (block, 1, 1))
-            dispatch(self._target.name, image.ctypes.data + descriptor, arguments.ctypes.data, (width, height), block)
+            arguments = pack_arguments(record, pointers, (width, height, 1), (source.block, 1, 1))
+            addresses = image.ctypes.data + descriptor, arguments.ctypes.data
+            dispatch(self.arch, *addresses, (width, height), source.block, source.shared_bytes)
 
         return launch
 

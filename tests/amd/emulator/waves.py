@@ -11,6 +11,7 @@ from test.mockgpu.amd import emu
 from amd.emulator import instructions
 
 MAX_STEPS = 5_000_000
+PRELOAD_PROLOGUE_BYTES = 256
 WAVE_IN_GROUP_REGISTER = 116  # ttmp8 on RDNA4, from bit 25 up
 
 
@@ -18,22 +19,27 @@ def family_of(arch):
     return "cdna" if arch.startswith("gfx9") else "rdna4" if arch.startswith("gfx12") else "rdna3"
 
 
-def dispatch(arch, descriptor, arguments, grid, block):
+def dispatch(arch, descriptor, arguments, grid, block, shared_bytes):
     """`descriptor` and `arguments` are the addresses of the kernel's descriptor and of its argument segment."""
     family = family_of(arch)
     fields = struct.unpack("<III4xq20xIIIHH4x", ctypes.string_at(descriptor, 64))
     lds_bytes, scratch_bytes, _, entry, _, _, resources, properties, preload = fields
     lanes = 32 if properties >> 10 & 1 else 64
-    assert lanes == emu._wave_size(family) and not preload
+    assert lanes == emu._wave_size(family)
 
     # The user registers that the descriptor's property bits ask for, as (value, words).
     offered = [(0, 4), (0, 2), (0, 2), (arguments, 2), (0, 2), (0, 2), (scratch_bytes, 1)]
     asked = [item for bit, item in enumerate(offered) if properties >> bit & 1]
     user = [value >> 32 * word & 0xFFFFFFFF for value, words in asked for word in range(words)]
+    if (
+        words := preload & 127
+    ):  # the first arguments come in registers too, and the code that would load them is skipped
+        user += struct.unpack(f"<{words}I", ctypes.string_at(arguments + 4 * (preload >> 7), 4 * words))
+        entry += PRELOAD_PROLOGUE_BYTES
 
     with emu._MXCSRContext():
         for y, x in itertools.product(range(grid[1]), range(grid[0])):
-            instructions.LDS[:lds_bytes] = 0xFF
+            instructions.LDS[: lds_bytes + shared_bytes] = 0xFF
             waves = []
             for first in range(0, block, lanes):
                 shape = first, block, block, 1, 1
