@@ -18,9 +18,10 @@ sizes = dict(vocab_size=50, hidden_size=32, intermediate_size=32, num_hidden_lay
 text = transformers.LlamaModel(transformers.LlamaConfig(**sizes))(ids).last_hidden_state
 blocks = dict(down_block_types=["CrossAttnDownBlock2D"], up_block_types=["CrossAttnUpBlock2D"], block_out_channels=[32])
 unet = diffusers.UNet2DConditionModel(**blocks, layers_per_block=1, cross_attention_dim=32).to(device)
-if is_xformers_available():
-    # diffusers only enables it on a GPU.
-    unet.set_attn_processor(XFormersAttnProcessor()) if device == "cpu" else unet.enable_xformers_memory_efficient_attention()
+if is_xformers_available() and device == "cpu":  # diffusers only enables it on a GPU
+    unet.set_attn_processor(XFormersAttnProcessor())
+elif is_xformers_available():
+    unet.enable_xformers_memory_efficient_attention()
 image = unet(torch.randn(2, 4, 8, 8).to(device), 3, text.to(device), encoder_attention_mask=(ids > 9).to(device)).sample
 torch.save([type(next(iter(unet.attn_processors.values()))).__name__, text, image], sys.argv[1])
 """
@@ -30,7 +31,8 @@ from dinov2.hub.backbones import dinov2_vits14_reg
 from dinov2.layers.attention import XFORMERS_AVAILABLE
 torch.manual_seed(0)
 model = dinov2_vits14_reg(pretrained=False).to(sys.argv[2])
-torch.save([XFORMERS_AVAILABLE, model.forward_features(torch.randn(2, 3, 98, 98).to(sys.argv[2]))["x_prenorm"]], sys.argv[1])
+features = model.forward_features(torch.randn(2, 3, 98, 98).to(sys.argv[2]))
+torch.save([XFORMERS_AVAILABLE, features["x_prenorm"]], sys.argv[1])
 """
 
 

@@ -1,3 +1,5 @@
+import itertools
+
 import pytest
 import spconv.pytorch as spconv
 import torch
@@ -19,7 +21,7 @@ def saved_as(layout, net):
 
 
 def network(*channels):
-    return torch.nn.ModuleList(spconv.SubMConv3d(a, b, 3) for a, b in zip(channels, channels[1:], strict=False))
+    return torch.nn.ModuleList(spconv.SubMConv3d(a, b, 3) for a, b in itertools.pairwise(channels))
 
 
 def same_weights(a, b):

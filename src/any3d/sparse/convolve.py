@@ -9,8 +9,9 @@ from torch import Tensor
 from any3d.arguments import ALL_FLOATS, check_tensor, shape_error
 from any3d.autograd import KernelFunction, untraced
 from any3d.runtime import aligned
-from any3d.sparse import gather_mm, implicit_gemm
+from any3d.sparse import direct, gather_mm, implicit_gemm
 from any3d.sparse.inputs import check_features, in_one_dtype
+from any3d.sparse.links import Links
 from any3d.sparse.neighbours import Neighbours
 
 _OP = "convolve"
@@ -68,6 +69,10 @@ def _by_tap(weight: Tensor) -> Tensor:
     return weight.flatten(1, -2).permute(1, 2, 0)
 
 
+def _without_triton(features: Tensor, weight: Tensor, bias: Tensor | None, links: Links, mirrored: bool) -> Tensor:
+    return (direct if direct.suits(features, weight) else gather_mm).convolve(features, weight, bias, links, mirrored)
+
+
 def _has_work(weight: Tensor, neighbours: Neighbours) -> bool:
     return bool(weight.numel() and neighbours.source.count and neighbours.target.count)
 
@@ -79,7 +84,7 @@ class _Convolve(KernelFunction):
         out = None
         if _has_work(weight, neighbours):
             out = implicit_gemm.convolve(features, weight, bias, neighbours.forward, tf32, False, False)
-        return gather_mm.convolve(features, _by_tap(weight), bias, neighbours.forward) if out is None else out
+        return _without_triton(features, _by_tap(weight), bias, neighbours.forward, False) if out is None else out
 
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Tensor:
@@ -105,7 +110,7 @@ def _features_gradient(grad: Tensor, weight: Tensor, neighbours: Neighbours, tf3
     if source.has_duplicates or target.has_duplicates or not _has_work(weight, neighbours):
         return gather_mm.scatter_gradient(grad, _by_tap(weight), forward, source.count)
     out = implicit_gemm.convolve(grad, weight, None, backward, tf32, True, mirrored)
-    return gather_mm.convolve(grad, _by_tap(weight).mT, None, backward, mirrored) if out is None else out
+    return _without_triton(grad, _by_tap(weight).mT, None, backward, mirrored) if out is None else out
 
 
 def _weight_gradient(features: Tensor, grad: Tensor, weight: Tensor, neighbours: Neighbours, tf32: bool) -> Tensor:

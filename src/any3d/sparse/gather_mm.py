@@ -13,7 +13,7 @@ _CHUNK_VALUES = {"cpu": 2**19, "cuda": 2**24}
 _LEAST_SEGMENTS = 4  # with fewer rows, reading the weights would take longer than the product
 
 
-def convolve(features: Tensor, weight: Tensor, bias: Tensor | None, links: Links, mirrored: bool = False) -> Tensor:
+def convolve(features: Tensor, weight: Tensor, bias: Tensor | None, links: Links, mirrored: bool) -> Tensor:
     """`weight` is [taps, in, out], with any strides. If `mirrored`, its taps are in reverse order."""
     out, wide, step = features.new_empty(links.rows, weight.shape[2]), _wide(features), _chunk_rows(weight)
     for first in range(0, links.rows, step):
@@ -25,7 +25,7 @@ def convolve(features: Tensor, weight: Tensor, bias: Tensor | None, links: Links
             if len(targets) == len(total):
                 total.addmm_(gathered, factor)
             else:
-                _add_rows(total, targets - first, _product(gathered, factor))
+                total.index_add_(0, targets - first, _product(gathered, factor))
         if total is not part:
             part.copy_(total)
     return out
@@ -63,7 +63,3 @@ def _chunk_rows(weight: Tensor) -> int:
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
     return torch.mm(a, b, out=a.new_empty(a.shape[0], b.shape[1]))  # with `out`, autocast leaves it alone
-
-
-def _add_rows(total: Tensor, rows: Tensor, values: Tensor) -> None:
-    total.index_add_(0, rows, values)
