@@ -1,6 +1,7 @@
 """Choosing, compiling and launching the kernels in implicit_gemm_triton.py."""
 
 import functools
+import math
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -19,8 +20,6 @@ from any3d.sparse.tiling import Problem, Tiling, shipped, tuned, wants_tuning
 _KERNELS = f"{__name__}_triton"
 _DTYPES = torch.float16, torch.bfloat16, torch.float32
 _MAX_WEIGHT_BYTES = 2**31  # weights are addressed with 32 bits
-_THREADS_PER_SPLIT_PROGRAM = 256  # so that the splits of a weight gradient are eight programs for each compute unit
-_LEAST_PAIRS_PER_SPLIT = 512
 _TILES_THAT_FILL_A_GPU = 512
 _TRELLIS_LAYERS = (128, 128), (128, 1024), (1024, 1024), (2048, 128), (256, 128), (768, 192), (192, 192), (96, 96)
 
@@ -55,8 +54,7 @@ def weight_gradient(features: Tensor, grad: Tensor, links: Links, tf32: bool) ->
         backend, (*pairs, segments) = backends[device], links.pairs
         tiles, splits, stored = taps * -(-outputs // tiling.m) * -(-inputs // tiling.n), 1, dtype
         if tiles < _TILES_THAT_FILL_A_GPU:  # then each sum is split, and the parts are added in a fixed order
-            wanted = backend.resident_threads // (_THREADS_PER_SPLIT_PROGRAM * tiles)
-            splits, stored = max(min(wanted, links.rows // _LEAST_PAIRS_PER_SPLIT), 1), torch.float32
+            splits, stored = _count_splits(links.rows, tiles, backend), torch.float32
         parts = empty(splits, outputs, taps, inputs, dtype=stored, device=device)
         launch = _kernel(backend, device, problem, tiling, stored)
         launch(splits * tiles, features, grad, parts, *pairs, taps, segments, splits)
@@ -72,6 +70,11 @@ def variants(arch: str) -> list[Variant]:
     problems += [forward._replace(dtype=dtype, inputs=18, outputs=40) for dtype in _DTYPES]
     problems += [forward._replace(inputs=inputs, outputs=outputs) for inputs, outputs in _TRELLIS_LAYERS]
     return [_variant(problem, shipped(problem, arch), torch.float32) for problem in problems]
+
+
+def _count_splits(rows: int, tiles: int, backend: Backend) -> int:
+    """More make each sum shorter and the adding up longer. The factor of their balance was measured on an H100."""
+    return max(min(math.isqrt(rows) // 12, backend.resident_threads // (128 * tiles)), 1)
 
 
 def _precision(dtype: torch.dtype, tf32: bool) -> str:

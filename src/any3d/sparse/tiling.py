@@ -42,7 +42,9 @@ def shipped(problem: Problem, arch: str) -> Tiling:
     if arch.startswith("gfx") or not half:
         return fitted(Tiling(64, 64, 32 if half or problem.precision == "tf32" else 16, 4, 2), problem)
     if problem.kernel == "weight_gradient":
-        return fitted(Tiling(128, 128, 64, 4, 5) if min(inputs, outputs) > 32 else Tiling(64, 64, 128, 4, 5), problem)
+        if max(inputs, outputs) <= 32:
+            return Tiling(64, 32, 128, 4, 5)  # half of it empty, since Hopper's fastest product needs 64 rows
+        return fitted(Tiling(128, 256, 64, 8, 5) if inputs % 256 == 0 else Tiling(128, 128, 64, 4, 5), problem)
     return fitted(Tiling(128, 256, 64, 8, 5) if outputs % 256 == 0 else Tiling(128, 128, 64, 4, 5), problem)
 
 
