@@ -1,6 +1,5 @@
 // Blending each pixel's splats front to back. blend.h describes the scheme.
 #pragma any3d generic
-#pragma any3d block 128
 #pragma any3d variant "CHANNELS=3 DEPTH=0 INRIA=0"
 #pragma any3d variant "CHANNELS=3 DEPTH=1 INRIA=0"
 #pragma any3d variant "CHANNELS=3 DEPTH=0 INRIA=1"

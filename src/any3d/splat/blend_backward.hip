@@ -1,6 +1,5 @@
 // The gradient of blending, back to front. blend.h describes the scheme.
 #pragma any3d generic
-#pragma any3d block 128
 #pragma any3d variant "CHANNELS=3 DEPTH=0 INRIA=0 ABSGRAD=0"
 #pragma any3d variant "CHANNELS=3 DEPTH=1 INRIA=0 ABSGRAD=1"
 #pragma any3d variant "CHANNELS=3 DEPTH=0 INRIA=1 ABSGRAD=1"
