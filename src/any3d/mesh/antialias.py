@@ -11,7 +11,7 @@ from any3d.arguments import floats, shape_error
 from any3d.autograd import KernelFunction, untraced
 from any3d.mesh.inputs import positions, raster, triangles, vertices_per_image
 from any3d.mesh.topology import Topology, index_edges
-from any3d.runtime import Program, empty, zeros
+from any3d.runtime import Program, empty, empty_like, zeros_like
 
 _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
 _OP = "antialias"
@@ -87,9 +87,9 @@ class _Antialias(KernelFunction):
     def compute(
         color: Tensor, rast: Tensor, pos: Tensor, tri: Tensor, call: _Call, blends: Tensor | None = None
     ) -> Tensor:
-        device, shape, (_, buckets, table) = color.device, color.shape, call.topology
-        out = empty(*shape, device=device)
-        kernel = _PROGRAM.kernel("antialias_forward", device, CHANNELS=shape[3])
+        device, (_, buckets, table) = color.device, call.topology
+        out = empty_like(color, device)
+        kernel = _PROGRAM.kernel("antialias_forward", device, CHANNELS=color.shape[3])
         kernel.launch(call.tiles * kernel.block, color, rast, pos, tri, table, out, blends, buckets, *call.sizes)
         return out
 
@@ -103,10 +103,10 @@ class _Antialias(KernelFunction):
     @staticmethod
     def gradients(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
         saved = color, _, pos, _, _ = ctx.saved_tensors
-        device, shape, (boost, tiles, sizes) = color.device, color.shape, ctx.call
+        device, (boost, tiles, sizes) = color.device, ctx.call
         wants_color, _, wants_pos, _, _ = ctx.needs_input_grad
-        grad_color = empty(*shape, device=device) if wants_color else None
-        grad_pos = zeros(*pos.shape, device=device) if wants_pos else None
-        kernel = _PROGRAM.kernel("antialias_backward", device, CHANNELS=shape[3])
+        grad_color = empty_like(color, device) if wants_color else None
+        grad_pos = zeros_like(pos, device) if wants_pos else None
+        kernel = _PROGRAM.kernel("antialias_backward", device, CHANNELS=color.shape[3])
         kernel.launch(tiles * kernel.block, *saved, grad_out, grad_color, grad_pos, boost, *sizes)
         return grad_color, None, grad_pos, None, None

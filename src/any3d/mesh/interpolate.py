@@ -9,7 +9,7 @@ from torch import Tensor
 from any3d.arguments import INT32_MAX, check_limit, floats, integer, shape_error
 from any3d.autograd import KernelFunction, untraced
 from any3d.mesh.inputs import raster, triangles, vertices_per_image
-from any3d.runtime import Program, empty, zeros
+from any3d.runtime import Program, empty, empty_like, zeros_like
 
 _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
 _OP = "interpolate"
@@ -106,9 +106,9 @@ class _Interpolate(KernelFunction):
         attr, rast, tri, rast_db = ctx.saved_tensors
         device, (defines, sizes) = attr.device, ctx.call
         wants_attr, wants_rast, _, wants_db, _ = ctx.needs_input_grad
-        grad_attr = zeros(*attr.shape, device=device) if wants_attr else None
-        grad_rast = empty(*rast.shape, device=device) if wants_rast else None
-        grad_rast_db = empty(*rast.shape, device=device) if wants_db else None
+        grad_attr = zeros_like(attr, device) if wants_attr else None
+        grad_rast = empty_like(rast, device) if wants_rast else None
+        grad_rast_db = empty_like(rast, device) if wants_db else None
         kernel = _PROGRAM.kernel("interpolate_backward", device, **defines)
         kernel.launch(
             sizes[-1], attr, rast, tri, rast_db, grad_out, grad_out_da, grad_attr, grad_rast, grad_rast_db, *sizes

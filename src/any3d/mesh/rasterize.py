@@ -10,7 +10,7 @@ from torch import Tensor
 from any3d.arguments import check_limit, indices, integer, shape_error
 from any3d.autograd import KernelFunction, untraced
 from any3d.mesh.inputs import MAX_EXTENT, positions, triangles
-from any3d.runtime import Program, clear, empty, upload, zeros
+from any3d.runtime import Program, clear, empty, empty_like, upload, zeros_like
 
 _FORWARD = Program(Path(__file__).with_name("rasterize.hip"))
 _BACKWARD = Program(Path(__file__).with_name("rasterize_backward.hip"))
@@ -158,7 +158,7 @@ class _Rasterize(KernelFunction):
     def compute(pos: Tensor, scene: _Scene, cells: Tensor, grad_db: bool) -> tuple[Tensor, Tensor]:
         device, sizes = pos.device, scene.sizes(pos)
         rast = empty(scene.batch, scene.height, scene.width, 4, device=device)
-        rast_db = empty(scene.batch, scene.height, scene.width, 4, device=device)
+        rast_db = empty_like(rast, device)
         _FORWARD.kernel("rasterize_resolve", device).launch(sizes[-1], pos, scene.tri, cells, rast, rast_db, *sizes)
         return rast, rast_db
 
@@ -174,7 +174,7 @@ class _Rasterize(KernelFunction):
     def gradients(ctx: Any, grad_rast: Tensor | None, grad_rast_db: Tensor | None) -> tuple[Tensor | None, ...]:
         pos, tri, rast = ctx.saved_tensors
         device = pos.device
-        grad_pos = zeros(*pos.shape, device=device)
+        grad_pos = zeros_like(pos, device)
         grads = grad_rast, grad_rast_db if ctx.grad_db else None, grad_pos
         _BACKWARD.kernel("rasterize_backward", device).launch(ctx.sizes[-1], pos, tri, rast, *grads, *ctx.sizes)
         return grad_pos, None, None, None

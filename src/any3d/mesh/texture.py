@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor
 
 from any3d.arguments import choose, floats, shape_error
 from any3d.autograd import KernelFunction, untraced
 from any3d.mesh.mip import Mip, Pyramid, mip_backward, mip_floats, mip_forward, pack_levels, read_texture
-from any3d.runtime import Kernel, Program, empty, zeros
+from any3d.runtime import Program, empty, empty_like, zeros
 
 _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
 _OP = "texture"
@@ -73,23 +72,18 @@ def texture(
     else:
         uv_da, mip_level_bias, pyramid = None, None, pyramid.limited(0)
 
-    call = _Call(pyramid, filter_name, boundary_name, own_levels)
+    batch, height, width, _ = uv.shape
+    defines = {"CHANNELS": pyramid.channels, "FILTER": filter_name, "BOUNDARY": boundary_name}
+    call = _Call(pyramid, own_levels, defines, (*pyramid[:4], height * width, batch * height * width))
     return _Texture.call(tex, mips, uv, uv_da, mip_level_bias, call)
 
 
 class _Call(NamedTuple):
     pyramid: Pyramid
-    filter: str
-    boundary: str
     own_levels: bool
-
-    def kernel(self, name: str, device: torch.device) -> Kernel:
-        return _PROGRAM.kernel(name, device, CHANNELS=self.pyramid.channels, FILTER=self.filter, BOUNDARY=self.boundary)
-
-    def sizes(self, uv: Tensor) -> tuple[int, ...]:
-        """The trailing arguments of both kernels, which end with the number of pixels."""
-        batch, height, width, _ = uv.shape
-        return *self.pyramid[:4], height * width, batch * height * width
+    defines: dict[str, Any]
+    sizes: tuple[int, ...]
+    """The trailing arguments of both kernels, which end with the number of pixels."""
 
 
 def _read_uv(uv: Any, tex: Tensor) -> Tensor:
@@ -132,9 +126,10 @@ class _Texture(KernelFunction):
     def compute(
         tex: Tensor, mips: Tensor | None, uv: Tensor, uv_da: Tensor | None, bias: Tensor | None, call: _Call
     ) -> Tensor:
-        device, sizes, (batch, height, width, _) = tex.device, call.sizes(uv), uv.shape
+        device, sizes, (batch, height, width, _) = tex.device, call.sizes, uv.shape
         out = empty(batch, height, width, call.pyramid.channels, device=device)
-        call.kernel("texture_forward", device).launch(sizes[-1], tex, mips, uv, uv_da, bias, out, *sizes)
+        kernel = _PROGRAM.kernel("texture_forward", device, **call.defines)
+        kernel.launch(sizes[-1], tex, mips, uv, uv_da, bias, out, *sizes)
         return out
 
     @staticmethod
@@ -148,23 +143,18 @@ class _Texture(KernelFunction):
     @staticmethod
     def gradients(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
         inputs = tex, mips, uv, uv_da, bias = ctx.saved_tensors
-        call, device = ctx.call, tex.device
-        wants_tex, wants_mips, *wants_coordinates, _ = ctx.needs_input_grad
-        pyramid = call.pyramid
-
+        device, (pyramid, own_levels, defines, sizes) = tex.device, ctx.call
+        wants_tex, wants_mips, wants_uv, wants_da, wants_bias, _ = ctx.needs_input_grad
         grad_texels = grad_tex = grad_mips = None
         if wants_tex or wants_mips:
             grad_texels = zeros(tex.numel() + (mips.numel() if wants_mips else mip_floats(pyramid)), device=device)
             grad_tex = grad_texels.as_strided(tex.shape, tex.stride()) if wants_tex else None
             grad_mips = grad_texels[tex.numel() :] if wants_mips else None
-        grad_coordinates = [
-            empty(*value.shape, device=device) if wanted else None
-            for value, wanted in zip((uv, uv_da, bias), wants_coordinates, strict=True)
-        ]
-        sizes = call.sizes(uv)
-        call.kernel("texture_backward", device).launch(
-            sizes[-1], *inputs, grad_out, grad_texels, *grad_coordinates, *sizes
-        )
-        if grad_texels is not None and pyramid.last_level and not call.own_levels:
+        grad_uv = empty_like(uv, device) if wants_uv else None
+        grad_da = empty_like(uv_da, device) if wants_da else None
+        grad_bias = empty_like(bias, device) if wants_bias else None
+        kernel = _PROGRAM.kernel("texture_backward", device, **defines)
+        kernel.launch(sizes[-1], *inputs, grad_out, grad_texels, grad_uv, grad_da, grad_bias, *sizes)
+        if grad_texels is not None and pyramid.last_level and not own_levels:
             mip_backward(grad_texels, pyramid)
-        return grad_tex, grad_mips, *grad_coordinates, None
+        return grad_tex, grad_mips, grad_uv, grad_da, grad_bias, None

@@ -14,7 +14,7 @@ except ModuleNotFoundError as error:
 if torch.__version__ < "2.4.0a0":  # a TorchVersion, which compares as a version and not as text
     raise ImportError(f"any3d needs PyTorch 2.4 or later, found {torch.__version__}")
 
-from any3d.runtime.memory import aligned, clear, empty, upload, zeros
+from any3d.runtime.memory import aligned, clear, empty, empty_like, upload, zeros, zeros_like
 from any3d.runtime.program import Kernel, Program
 
-__all__ = ["Kernel", "Program", "aligned", "clear", "empty", "upload", "zeros"]
+__all__ = ["Kernel", "Program", "aligned", "clear", "empty", "empty_like", "upload", "zeros", "zeros_like"]

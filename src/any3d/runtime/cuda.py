@@ -19,6 +19,7 @@ _MAX_DYNAMIC_SHARED_SIZE = 8  # a CUfunction_attribute
 class _Slot(threading.local):
     def __init__(self) -> None:
         self.context = (ctypes.c_void_p * 1)()
+        self.is_settled = False
 
 
 class CudaBackend(GpuBackend):
@@ -32,6 +33,9 @@ class CudaBackend(GpuBackend):
         # The primary context is the one that holds PyTorch's memory and streams.
         self.call("DevicePrimaryCtxRetain", ctypes.byref(self._context), self._device)
         major, minor, units = map(self._attribute, (_CAPABILITY_MAJOR, _CAPABILITY_MINOR, _MULTIPROCESSOR_COUNT))
+        count = ctypes.c_int()
+        self.call("DeviceGetCount", ctypes.byref(count))
+        self._is_only_gpu = count.value == 1
         self.describe(CudaTarget(major * 10 + minor), units)
 
     def _attribute(self, attribute: int) -> int:
@@ -43,13 +47,19 @@ class CudaBackend(GpuBackend):
         self.call("FuncSetAttribute", function, _MAX_DYNAMIC_SHARED_SIZE, size)  # or else 48 KB is the limit
 
     def is_current(self) -> bool:
+        if self._slot.is_settled:
+            return True
         slot = self._slot.context
         self._get_current(slot)
         if slot[0] is None and self.index == 0:
             # A new thread, such as autograd's. Its first call to CUDA's runtime would bind device 0 in the same way.
             self.call("CtxSetCurrent", self._context)
             return True
-        return slot[0] == self._context.value
+        current = slot[0] == self._context.value
+        self._slot.is_settled = (
+            current and self._is_only_gpu
+        )  # there is no other to change to, so it is not asked again
+        return current
 
     @contextlib.contextmanager
     def made_current(self) -> Iterator[None]:

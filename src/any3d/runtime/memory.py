@@ -15,14 +15,29 @@ _WIDEST_ACCESS = 16
 def empty(*shape: int, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
     """Uninitialised memory. The checking mode sets every bit, which reads as NaN or -1."""
     tensor = torch.empty(size=shape, dtype=dtype, device=device)
-    if backends[device].poisons:
-        tensor.view(-1).view(torch.uint8).fill_(0xFF)
+    return _poisoned(tensor) if backends[device].poisons else tensor
+
+
+def empty_like(like: Tensor, device: torch.device) -> Tensor:
+    """`empty` for a contiguous tensor's shape, at half the cost to the host. The caller has its device at hand."""
+    tensor = torch.empty_like(like)
+    return _poisoned(tensor) if backends[device].poisons else tensor
+
+
+def _poisoned(tensor: Tensor) -> Tensor:
+    tensor.view(-1).view(torch.uint8).fill_(0xFF)
     return tensor
 
 
 def zeros(*shape: int, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
     """For dtypes of 4 or 8 bytes. Our launch costs the host less than the one behind `torch.zeros`."""
     tensor = empty(*shape, device=device, dtype=dtype)
+    clear(tensor, tensor.nbytes, device)
+    return tensor
+
+
+def zeros_like(like: Tensor, device: torch.device) -> Tensor:
+    tensor = torch.empty_like(like)
     clear(tensor, tensor.nbytes, device)
     return tensor
 
