@@ -92,3 +92,8 @@ def test_install_after_the_original_was_imported_is_an_error(run):
 def test_misuse_is_explained(arguments, variables, status, message, run):
     result = run(*arguments, **variables)
     assert result.returncode == status and message in result.stderr and "Traceback" not in result.stderr
+
+
+def test_an_installed_original_is_not_tried_unless_it_is_imported(run, tmp_path):
+    (tmp_path / "flash_attn.py").write_text("open('tried', 'w')")
+    assert run("-c", "pass").returncode == 0 and not (tmp_path / "tried").exists()

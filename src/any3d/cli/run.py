@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 
-from any3d.dropin import export_to_children, served_names
+from any3d.dropin import export_to_children, chosen_names
 from any3d.errors import CommandError
 
 _USAGE = """\
@@ -22,7 +22,7 @@ def main(arguments: list[str]) -> int:
         return 0 if arguments else 2
     _check_python_options(arguments)
     try:
-        served_names()
+        chosen_names()
     except ValueError as error:
         raise CommandError(error) from None
     export_to_children(os.environ)

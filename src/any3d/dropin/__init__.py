@@ -28,7 +28,7 @@ def install() -> None:
 
     Call it before the first import of any of them. `ANY3D_ONLY` and `ANY3D_SKIP` narrow the choice.
     """
-    for name in _chosen_names():
+    for name in chosen_names():
         module = sys.modules.get(name)
         ours = (
             gsplat_parts.is_overlaid() if name == "gsplat" else str(getattr(module, "__file__", "")).startswith(_HERE)
@@ -43,7 +43,7 @@ def install() -> None:
 
 
 def install_finder() -> None:
-    sys.meta_path[:] = [_Finder(_chosen_names()), *(f for f in sys.meta_path if not isinstance(f, _Finder))]
+    sys.meta_path[:] = [_Finder(chosen_names()), *(f for f in sys.meta_path if not isinstance(f, _Finder))]
 
 
 def export_to_children(environment: MutableMapping[str, str]) -> None:
@@ -53,7 +53,8 @@ def export_to_children(environment: MutableMapping[str, str]) -> None:
 
 
 def served_names() -> list[str]:
-    return [name for name in _chosen_names() if not _defers(name)]
+    """It may have to try an installed original, which takes seconds."""
+    return [name for name in chosen_names() if not _defers(name)]
 
 
 def _defers(name: str) -> bool:
@@ -64,7 +65,7 @@ def _defers(name: str) -> bool:
     return originals.works(name)
 
 
-def _chosen_names() -> list[str]:
+def chosen_names() -> list[str]:
     only, skip = _listed("ANY3D_ONLY"), _listed("ANY3D_SKIP")
     return [name for name in only or NAMES if name not in skip]
 
