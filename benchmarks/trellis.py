@@ -51,9 +51,7 @@ def sparse_layers():
         return sparse.convolve(features, weight, sparse.submanifold(sparse.Sites(indices, shape, items), 3))
 
     extra = peak_megabytes(layer) - len(indices) * 96 * 2 / 2**20
-    print(
-        f"{len(indices)} rows, 192 to 96, with the map: {median_ms(layer, 'cuda'):.2f} ms, {extra:.0f} MB beyond the output"
-    )
+    print(f"192 to 96 with the map: {median_ms(layer, 'cuda'):.2f} ms, {extra:.0f} MB beyond input and output")
 
 
 def windows():

@@ -12,6 +12,8 @@ from any3d.errors import CommandError, ToolchainError
 
 _COMMANDS = {
     "run": "run a Python program with the original import names served",
+    "enable": "serve the original import names in every Python of this environment",
+    "disable": "undo 'any3d enable'",
     "render": "render a model to a picture or a turntable GIF",
     "doctor": "check that real computations come out right on this machine",
     "compile": "compile every kernel ahead of time for a GPU that need not be present",
@@ -39,8 +41,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _import_command(name: str) -> ModuleType:
-    """Only when it is chosen, since most commands import PyTorch. The doctor must work without it."""
-    if name != "doctor":
+    """Only when it is chosen, since most commands import PyTorch. The others must work without it."""
+    if name not in ("doctor", "enable", "disable"):
         try:
             importlib.import_module("any3d.runtime")
         except ImportError as error:

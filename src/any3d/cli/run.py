@@ -5,7 +5,7 @@ import signal
 import subprocess
 import sys
 
-from any3d.dropin import export_to_children, chosen_names
+from any3d.dropin import chosen_names, export_to_children
 from any3d.errors import CommandError
 
 _USAGE = """\
