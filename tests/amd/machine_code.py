@@ -6,6 +6,7 @@ python -m amd.machine_code ARCH[,ARCH...] first|all triton           the same fo
 
 import ctypes
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -69,7 +70,9 @@ def faults_of(source, variant, arch):
 
 def triton_faults_of(variant, arch):
     elf, _, lds_bytes = triton_program.build(variant, arch)
-    used, mnemonics = kernel_resources(elf)[variant.name], disassemble(elf, arch)
+    used = kernel_resources(elf)[variant.name]
+    # Triton's own listing, since its compiler is newer than ROCm's disassembler.
+    mnemonics = re.findall(r"(?m)^\s+([a-z]\w+)", triton_program.compile_variant(variant, arch).asm["amdgcn"])
     is_half = next(iter(variant.tensors.values())).itemsize == 2
     faults = {
         f"{used.scratch_bytes} bytes of scratch": used.scratch_bytes,

@@ -36,8 +36,8 @@ def test_every_kernel_compiles_without_scratch_or_emulated_atomics(toolchain, ar
 @pytest.mark.parametrize(
     ("toolchains", "archs"),
     [
-        ("rocm7+triton", "gfx90a,gfx942,gfx950,gfx1100,gfx1151,gfx1201"),
-        ("rocm6+triton3.2", "gfx90a,gfx942,gfx1100,gfx1151,gfx1201"),
+        ("triton", "gfx90a,gfx942,gfx950,gfx1100,gfx1151,gfx1201"),
+        ("triton3.2", "gfx90a,gfx942,gfx1100,gfx1151,gfx1201"),
     ],
 )
 def test_every_triton_kernel_compiles_for_the_matrix_cores(toolchains, archs):

@@ -85,7 +85,7 @@ def identity(module: str) -> list[str]:
 
 def build(variant: Variant, arch: str) -> Binary:
     key = [*identity(variant.module), repr(variant)]
-    header, _, code = cached(f"{variant.name}-{arch}", key, lambda: _compile(variant, arch)).partition(b"\n")
+    header, _, code = cached(f"{variant.name}-{arch}", key, lambda: _entry(variant, arch)).partition(b"\n")
     return Binary(code, *json.loads(header))
 
 
@@ -107,8 +107,15 @@ def _path(module: str) -> Path:
     return Path(__file__).parents[2].joinpath(*module.split(".")).with_suffix(".py")
 
 
-def _compile(variant: Variant, arch: str) -> bytes:
+def _entry(variant: Variant, arch: str) -> bytes:
     """The block size and the shared memory as a line of JSON, and then the machine code."""
+    compiled = compile_variant(variant, arch)
+    header = json.dumps([compiled.metadata.num_warps * compiled.metadata.target.warp_size, compiled.metadata.shared])
+    return header.encode() + b"\n" + compiled.asm["hsaco" if arch.startswith("gfx") else "cubin"]
+
+
+def compile_variant(variant: Variant, arch: str) -> Any:
+    """Triton's own result, past our cache."""
     try:
         import triton
         from triton.backends.compiler import GPUTarget
@@ -119,9 +126,7 @@ def _compile(variant: Variant, arch: str) -> bytes:
         # Triton 3.2 cannot pipeline a gather on AMD, and prints an error when it tries.
         stages = 1 if amd and triton.__version__.startswith("3.2.") else variant.stages
         options = {"num_warps": variant.waves, "num_stages": stages, "enable_fp_fusion": True}
-        compiled = triton.compile(_triton_source(variant), target=target, options=options)
-        header = json.dumps([compiled.metadata.num_warps * wave, compiled.metadata.shared])
-        return header.encode() + b"\n" + compiled.asm["hsaco" if amd else "cubin"]
+        return triton.compile(_triton_source(variant), target=target, options=options)
     except Exception as error:  # Triton has no common class for its failures
         raise CompileError(
             f"Triton {triton_version()} cannot compile {variant.name} {dict(variant.constants)} for {arch}:\n{error}"
