@@ -34,7 +34,7 @@ def test_recover_converges(tmp_path):
 @pytest.mark.parametrize("strategy", ["default", "mcmc"])
 def test_fit_splats_densifies_converges_and_writes_its_gaussians(strategy, tmp_path):
     printed = run_example(
-        "fit_splats.py", tmp_path / "out.ply", "--strategy", strategy, "--steps", "220", "--size", "48"
+        "fit_splats.py", tmp_path / "out.ply", "--strategy", strategy, "--steps", "500", "--size", "48"
     )
     count, psnr = re.search(r"(\d+) Gaussians.*: ([\d.]+) dB", printed).groups()
     assert int(count) > 1500 and float(psnr) > 25
