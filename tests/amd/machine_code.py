@@ -93,7 +93,7 @@ if __name__ == "__main__":
         }
     else:
         report = {
-            f"{arch} {source.path.name} {variant}": faults_of(source, variant, arch)
+            f"{arch} {source.path} {variant}": faults_of(source, variant, arch)
             for arch in archs.split(",")
             for source in [read_source(Path(file)) for file in files] or package_sources()
             for variant in source.variants[: 1 if which == "first" else None]
