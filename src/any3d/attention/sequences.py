@@ -11,7 +11,7 @@ from any3d.arguments import INT32_MAX
 
 
 class Sequences:
-    """The start of each sequence, and then the end of the last. A tensor on a GPU is read back, once, to check it."""
+    """The start of each sequence, and then the end of the last. A GPU tensor is read back once, and must not change."""
 
     def __init__(self, starts: Tensor | Sequence[int] | np.ndarray) -> None:
         self.starts = _integers("starts", starts)
