@@ -38,6 +38,11 @@ def shaped(op: str, name: str, value: Any, device: torch.device, shape: tuple[in
     return value
 
 
+def summing_dtype(tensor: Tensor) -> torch.dtype:
+    """float32, or the tensor's own if that is wider."""
+    return torch.promote_types(tensor.dtype, torch.float32)
+
+
 def choose(op: str, name: str, value: Any, choices: Mapping[Any, _T]) -> _T:
     try:
         return choices[value]

@@ -56,9 +56,8 @@ class CudaBackend(GpuBackend):
             self.call("CtxSetCurrent", self._context)
             return True
         current = slot[0] == self._context.value
-        self._slot.is_settled = (
-            current and self._is_only_gpu
-        )  # there is no other to change to, so it is not asked again
+        # With one GPU there is no other to change to, so the driver is not asked again.
+        self._slot.is_settled = current and self._is_only_gpu
         return current
 
     @contextlib.contextmanager

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from any3d.arguments import summing_dtype
 from any3d.sparse.links import SEGMENT_ROWS, Links
 
 MAX_ROWS = 2**19
@@ -15,7 +16,7 @@ _LEAST_SEGMENTS = 4  # with fewer rows, reading the weights would take longer th
 
 def convolve(features: Tensor, weight: Tensor, bias: Tensor | None, links: Links, mirrored: bool) -> Tensor:
     """`weight` is [taps, in, out], with any strides. If `mirrored`, its taps are in reverse order."""
-    out, wide, step = features.new_empty(links.rows, weight.shape[2]), _wide(features), _chunk_rows(weight)
+    out, wide, step = features.new_empty(links.rows, weight.shape[2]), summing_dtype(features), _chunk_rows(weight)
     for first in range(0, links.rows, step):
         part = out[first : first + step]
         total = part if part.dtype == wide else torch.empty_like(part, dtype=wide)
@@ -33,7 +34,7 @@ def convolve(features: Tensor, weight: Tensor, bias: Tensor | None, links: Links
 
 def scatter_gradient(grad: Tensor, weight: Tensor, links: Links, rows: int) -> Tensor:
     """The gradient of `convolve`'s features, for links that cannot be reversed because rows share a cell."""
-    wide, step = _wide(grad), _chunk_rows(weight)
+    wide, step = summing_dtype(grad), _chunk_rows(weight)
     total = grad.new_zeros(rows, weight.shape[1], dtype=wide)
     for first in range(0, links.rows, step):
         for tap, sources, targets in links.spans(first, first + step):
@@ -43,17 +44,13 @@ def scatter_gradient(grad: Tensor, weight: Tensor, links: Links, rows: int) -> T
 
 def weight_gradient(features: Tensor, grad: Tensor, links: Links) -> Tensor:
     """[out, taps, in]"""
-    wide = _wide(features)
+    wide = summing_dtype(features)
     total = features.new_zeros(links.taps, grad.shape[1], features.shape[1], dtype=wide)
     step = _chunk_rows(total)
     for first in range(0, links.rows, step):
         for tap, sources, targets in links.spans(first, first + step):
             total[tap].addmm_(grad.index_select(0, targets).to(wide).T, features.index_select(0, sources).to(wide))
     return total.transpose(0, 1).to(features.dtype).contiguous()
-
-
-def _wide(like: Tensor) -> torch.dtype:
-    return torch.promote_types(like.dtype, torch.float32)
 
 
 def _chunk_rows(weight: Tensor) -> int:

@@ -25,7 +25,10 @@ def check_features(op: str, features: Any, neighbours: Neighbours) -> None:
 def in_one_dtype(op: str, features: Tensor, weight: Any, bias: Any) -> tuple[Tensor, Tensor, Tensor | None]:
     """The dtype is autocast's if that is on, as for `torch.nn.functional.linear`."""
     device, dtype = features.device, features.dtype
-    if features.shape[1] != check_weight(op, weight, device):
+    check_tensor(op, "weight", weight, device, ALL_FLOATS)
+    if weight.ndim < 2:
+        raise shape_error(op, "weight", "[out, *kernel_size, in]", weight)
+    if features.shape[1] != weight.shape[-1]:
         raise shape_error(op, "features", f"[N, {weight.shape[-1]}], with the layer's input channels", features)
     if dtype is not torch.float64 and torch.is_autocast_enabled(device.type):
         dtype = torch.get_autocast_dtype(device.type)
@@ -38,11 +41,3 @@ def in_one_dtype(op: str, features: Tensor, weight: Any, bias: Any) -> tuple[Ten
         if bias.shape != weight.shape[:1]:
             raise shape_error(op, "bias", f"[{weight.shape[0]}]", bias)
     return features, weight, bias
-
-
-def check_weight(op: str, weight: Any, device: torch.device) -> int:
-    """Its input channels."""
-    check_tensor(op, "weight", weight, device, ALL_FLOATS)
-    if weight.ndim < 2:
-        raise shape_error(op, "weight", "[out, *kernel_size, in]", weight)
-    return weight.shape[-1]

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from any3d.arguments import summing_dtype
 from any3d.autograd import KernelFunction, untraced
 from any3d.sparse.inputs import check_features
 from any3d.sparse.links import Links
@@ -26,7 +27,7 @@ def average_pool(features: Tensor, neighbours: Neighbours) -> Tensor:
 
 
 def _wide_zeros(like: Tensor, rows: int) -> Tensor:
-    return like.new_zeros(rows, like.shape[1], dtype=torch.promote_types(like.dtype, torch.float32))
+    return like.new_zeros(rows, like.shape[1], dtype=summing_dtype(like))
 
 
 def _counts(links: Links) -> Tensor:

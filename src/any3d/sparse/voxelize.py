@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from any3d.arguments import ALL_FLOATS, check_tensor, integer, shape_error
+from any3d.arguments import ALL_FLOATS, check_tensor, integer, shape_error, summing_dtype
 from any3d.sparse.sites import read_grid
 
 _OP = "voxelize"
@@ -44,7 +44,7 @@ def voxelize(
         integer(_OP, "max_voxels", max_voxels),
         integer(_OP, "max_points", max_points),
     )
-    wide = torch.promote_types(check_tensor(_OP, "points", points, None, ALL_FLOATS), torch.float32)
+    check_tensor(_OP, "points", points, None, ALL_FLOATS)
     if points.ndim != 2 or points.shape[1] < axes:
         raise shape_error(_OP, "points", f"[N, {axes} or more]", points)
     if len(origin) != axes or len(voxel_size) != axes or min(voxel_size) <= 0 or min(max_voxels, max_points) < 0:
@@ -52,7 +52,9 @@ def voxelize(
             f"{_OP}: origin and a positive voxel_size must have {axes} values each, and the limits not be negative; "
             f"got {list(origin)}, {list(voxel_size)}, {max_voxels} and {max_points}"
         )
-    low, size, extent = (points.new_tensor(list(values), dtype=wide) for values in (origin, voxel_size, shape))
+    low, size, extent = (
+        points.new_tensor(list(values), dtype=summing_dtype(points)) for values in (origin, voxel_size, shape)
+    )
     places = ((points[:, :axes] - low) / size).floor()
     rows = ((places >= 0) & (places < extent)).all(1).nonzero()[:, 0]
     cells, keys = places[rows].long(), torch.zeros_like(rows)

@@ -1,9 +1,9 @@
 """Pooling layers."""
 
-import torch
 from torch import Tensor
 
 from any3d import sparse
+from any3d.arguments import summing_dtype
 from any3d.autograd import untraced
 from any3d.sparse.window import PerAxis
 
@@ -54,7 +54,7 @@ class _GlobalPool(SparseModule):
 
     def forward(self, input: SparseConvTensor) -> Tensor:
         features, items = input.features, input.sites().indices[:, :1].long()
-        wide = features.to(torch.promote_types(features.dtype, torch.float32))
+        wide = features.to(summing_dtype(features))
         out = wide.new_zeros(input.batch_size, features.shape[1])
         return out.scatter_reduce(0, items.expand_as(wide), wide, self.reduction, include_self=False).to(features)
 
