@@ -1,6 +1,6 @@
 PYTHON ?= python3
-# What to ask pip for, unless PYTHON already has a PyTorch. For ROCm: TORCH="torch --index-url URL".
-TORCH ?= torch==2.13.0
+# What to ask pip for, unless PYTHON already has a PyTorch. By default, the ROCm, CUDA or CPU build for this machine.
+TORCH ?=
 PYTEST_ARGS ?=
 
 BIN := .venv/bin
@@ -32,8 +32,10 @@ toolchains: .venv/any3d
 	$(PYTHON) -m venv .venv
 	if site=$$($(PYTHON) -c 'import torch; print(torch.__path__[0] + "/..")' 2> /dev/null); then \
 		echo "$$site" > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/borrowed-torch.pth"; \
-	else \
+	elif [ -n "$(TORCH)" ]; then \
 		$(BIN)/python -m pip install -q --no-compile $(TORCH); \
+	else \
+		PYTHONPATH=src $(BIN)/python -m any3d.stack.pytorch; \
 	fi
 	touch $@
 

@@ -11,7 +11,7 @@ from any3d.dropin import install
 __version__ = "0.1.0"
 __all__ = ["__version__", "install"]
 
-_LAZY_PACKAGES = ("attention", "mesh", "sparse", "splat")
+_LAZY_PACKAGES = ("attention", "geometry", "mesh", "sparse", "splat")
 
 
 def __getattr__(name: str) -> ModuleType:

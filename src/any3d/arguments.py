@@ -30,6 +30,12 @@ def indices(op: str, name: str, value: Any, device: torch.device | None = None) 
     return aligned(value)
 
 
+def long_indices(op: str, name: str, value: Any, device: torch.device | None = None) -> Tensor:
+    """`value` as an int64 tensor that a kernel can read."""
+    check_tensor(op, name, value, device, _INDICES)
+    return aligned(value.long())
+
+
 def shaped(op: str, name: str, value: Any, device: torch.device, shape: tuple[int, ...]) -> Tensor:
     """Like `floats`, for a tensor whose whole shape follows from the arguments before it."""
     value = floats(op, name, value, device)
@@ -55,6 +61,17 @@ def integer(op: str, name: str, value: Any) -> int:
         return operator.index(value)
     except TypeError:
         raise TypeError(f"{op}: {name} must be an integer, got {value!r}") from None
+
+
+def read_resolution(op: str, resolution: Any, longest: int) -> tuple[int, int]:
+    try:
+        height, width = resolution
+    except (TypeError, ValueError):
+        raise ValueError(f"{op}: resolution must be (height, width), got {resolution!r}") from None
+    height, width = integer(op, "resolution[0]", height), integer(op, "resolution[1]", width)
+    if not (0 < height <= longest and 0 < width <= longest):
+        raise ValueError(f"{op}: resolution must be from 1 to {longest} each way, got ({height}, {width})")
+    return height, width
 
 
 def shape_error(op: str, name: str, expected: str, tensor: Tensor) -> ValueError:

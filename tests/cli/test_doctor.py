@@ -56,8 +56,8 @@ def test_an_attention_that_stores_its_scores_is_detected(gpu):
 
 
 def test_an_amd_card_under_the_wrong_pytorch_is_reported(monkeypatch, tmp_path):
-    monkeypatch.setattr(system, "_AMD_DEVICE", tmp_path)
-    monkeypatch.setattr(system, "_NVIDIA_DEVICE", tmp_path / "absent")
+    monkeypatch.setattr(system, "AMD_DEVICE", tmp_path)
+    monkeypatch.setattr(system, "NVIDIA_DEVICE", tmp_path / "absent")
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     monkeypatch.setattr(torch.version, "hip", None)
     assert "Install a ROCm build" in worker.survey("auto")["advice"]

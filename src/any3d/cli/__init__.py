@@ -14,6 +14,7 @@ _COMMANDS = {
     "run": "run a Python program with the original import names served",
     "enable": "serve the original import names in every Python of this environment",
     "disable": "undo 'any3d enable'",
+    "install": "install a project's requirements, without those that are tied to CUDA",
     "render": "render a model to a picture or a turntable GIF",
     "doctor": "check that real computations come out right on this machine",
     "compile": "compile every kernel ahead of time for a GPU that need not be present",
@@ -42,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _import_command(name: str) -> ModuleType:
     """Only when it is chosen, since most commands import PyTorch. The others must work without it."""
-    if name not in ("doctor", "enable", "disable"):
+    if name not in ("doctor", "enable", "disable", "install"):
         try:
             importlib.import_module("any3d.runtime")
         except ImportError as error:

@@ -1,7 +1,7 @@
 """Serving the original libraries' import names.
 
-A package in this folder that bears such a name is imported under it. gsplat keeps its own Python package, and
-`gsplat_parts` supplies what that would compile.
+A package in this folder that bears such a name is imported under it. gsplat keeps its own Python package, and so
+does pytorch3d where that is installed. `gsplat_parts` and `pytorch3d_parts` supply what those would compile.
 
 Nothing here imports PyTorch or anything slow, since it runs at the start of every Python process under `any3d run`.
 """
@@ -12,12 +12,24 @@ from collections.abc import MutableMapping, Sequence
 from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
-from any3d.dropin import gsplat_parts
+from any3d.dropin import gsplat_parts, pytorch3d_parts
 
-NAMES = ("nvdiffrast", "gsplat", "diff_gaussian_rasterization", "simple_knn", "spconv", "flash_attn", "xformers")
+NAMES = (
+    "nvdiffrast",
+    "gsplat",
+    "diff_gaussian_rasterization",
+    "simple_knn",
+    "spconv",
+    "flash_attn",
+    "xformers",
+    "kaolin",
+    "pytorch3d",
+)
 
 # An original of these that works on this machine is left alone, unless ANY3D_ONLY names it.
-_DEFERRING = ("flash_attn", "xformers")
+_DEFERRING = ("flash_attn", "xformers", "pytorch3d")
+
+CPU_VARIABLE = "ANY3D_CPU"
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 STARTUP_DIR = os.path.join(_HERE, "startup")
@@ -29,7 +41,8 @@ def install() -> None:
     Call it before the first import of any of them. `ANY3D_ONLY` and `ANY3D_SKIP` narrow the choice.
     """
     for name in chosen_names():
-        module = sys.modules.get(name)
+        # pytorch3d's Python layer is the same either way.
+        module = sys.modules.get(pytorch3d_parts.EXTENSION if name == "pytorch3d" else name)
         ours = (
             gsplat_parts.is_overlaid() if name == "gsplat" else str(getattr(module, "__file__", "")).startswith(_HERE)
         )
@@ -84,13 +97,24 @@ class _Finder:
         self._names = names
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name == "torch" and os.environ.get(CPU_VARIABLE):
+            from any3d.dropin.after_torch import redirecting_spec
+
+            return redirecting_spec()
         if name.partition(".")[0] == "gsplat":
             return gsplat_parts.find_spec(name, path) if "gsplat" in self._names else None
-        return PathFinder.find_spec(name, [_HERE]) if name in self._names and not _defers(name) else None
+        if name == pytorch3d_parts.EXTENSION:
+            return pytorch3d_parts.extension_spec() if self._serves("pytorch3d") else None
+        if not self._serves(name) or (name == "pytorch3d" and pytorch3d_parts.has_python_layer()):
+            return None
+        return PathFinder.find_spec(name, [_HERE])
+
+    def _serves(self, name: str) -> bool:
+        return name in self._names and not _defers(name)
 
     def find_distributions(self, context: object = None) -> list[object]:
         """Only when asked by name, so that listings of what is installed stay true."""
-        if getattr(context, "name", None) != "xformers" or "xformers" not in self._names or _defers("xformers"):
+        if getattr(context, "name", None) != "xformers" or not self._serves("xformers"):
             return []
         from any3d.dropin.metadata import ServedDistribution
 

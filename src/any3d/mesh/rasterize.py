@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from any3d.arguments import check_limit, indices, integer, shape_error
+from any3d.arguments import check_limit, indices, read_resolution, shape_error
 from any3d.autograd import KernelFunction, untraced
 from any3d.mesh.inputs import MAX_EXTENT, positions, triangles
 from any3d.runtime import Program, clear, empty, empty_like, upload, zeros_like
@@ -84,25 +84,14 @@ class _Scene(NamedTuple):
 def _prepare(op: str, pos: Tensor, tri: Tensor, resolution: Any, ranges: Tensor | None) -> tuple[Tensor, _Scene]:
     pos = positions(op, pos, None)
     tri = triangles(op, tri, pos.device)
-    height, width = _read_resolution(op, resolution)
+    height, width = read_resolution(op, resolution, MAX_EXTENT)
+    check_limit(op, "the number of 8 x 8 tiles in resolution", _count_tiles(height, width), _MAX_TILES_PER_IMAGE)
     if pos.ndim == 3:
         return pos, _Scene(tri, None, tri.shape[0], pos.shape[0], height, width)
     if ranges is None:
         raise shape_error(op, "pos", "[batch, vertices, 4] unless ranges is given", pos)
     ranges, longest = _read_ranges(op, ranges, tri.shape[0], pos.device)
     return pos, _Scene(tri, ranges, longest, ranges.shape[0], height, width)
-
-
-def _read_resolution(op: str, resolution: Any) -> tuple[int, int]:
-    try:
-        height, width = resolution
-    except (TypeError, ValueError):
-        raise ValueError(f"{op}: resolution must be (height, width), got {resolution!r}") from None
-    height, width = integer(op, "resolution[0]", height), integer(op, "resolution[1]", width)
-    if not (0 < height <= MAX_EXTENT and 0 < width <= MAX_EXTENT):
-        raise ValueError(f"{op}: resolution must be from 1 to {MAX_EXTENT} each way, got ({height}, {width})")
-    check_limit(op, "the number of 8 x 8 tiles in resolution", _count_tiles(height, width), _MAX_TILES_PER_IMAGE)
-    return height, width
 
 
 def _read_ranges(op: str, ranges: Tensor, count: int, device: torch.device) -> tuple[Tensor, int]:

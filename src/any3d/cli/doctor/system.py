@@ -1,9 +1,7 @@
 """The facts about a machine that a hardware report needs."""
 
-import importlib.metadata
 import os
 import platform
-from pathlib import Path
 from typing import Any
 
 import any3d.runtime  # noqa: F401  (first, for its advice where PyTorch is missing)
@@ -13,13 +11,13 @@ import torch
 
 from any3d import __version__
 from any3d.cli.options import default_device, parse_device
-from any3d.dropin import NAMES, gsplat_parts, served_names
 from any3d.runtime.cache import cache_dir
 from any3d.runtime.catalog import package_sources
 from any3d.runtime.devices import backends
+from any3d.stack.pytorch import AMD_DEVICE, NVIDIA_DEVICE
+from any3d.stack.serving import serving_map
 
 _VARIABLE_PREFIXES = ("ANY3D_", "HSA_", "HIP_VISIBLE", "ROCR_VISIBLE", "CUDA_VISIBLE", "TORCH_ROCM_", "PYTORCH_")
-_AMD_DEVICE, _NVIDIA_DEVICE = Path("/dev/kfd"), Path("/dev/nvidiactl")
 
 
 def describe(device_name: str, system: dict[str, Any]) -> None:
@@ -30,12 +28,7 @@ def describe(device_name: str, system: dict[str, Any]) -> None:
     system["pytorch"] = f"{torch.__version__} ({build if torch.version.hip or torch.version.cuda else 'CPU only'})"
     system |= {name: value for name, value in sorted(os.environ.items()) if name.startswith(_VARIABLE_PREFIXES)}
     system["cache"] = str(cache_dir())
-    system["served by any3d"] = ", ".join(served := served_names()) or "nothing"
-    if left := [name for name in NAMES if name not in served]:
-        system["left to the originals"] = ", ".join(left)
-    if "gsplat" in served:
-        installed = next((found.version for found in importlib.metadata.distributions(name="gsplat")), "not installed")
-        system["gsplat's Python package"] = f"{installed}; any3d needs {gsplat_parts.VERSION}"
+    system |= serving_map()
 
     device = parse_device(default_device() if device_name == "auto" else device_name)
     system["device"] = str(device)
@@ -51,14 +44,14 @@ def unseen_gpu() -> str | None:
     if torch.cuda.is_available():
         return None
     otherwise = "To check the CPU alone, pass --device cpu."
-    if _NVIDIA_DEVICE.exists() and not torch.version.hip:
+    if NVIDIA_DEVICE.exists() and not torch.version.hip:
         return f"Install a CUDA build of PyTorch that the driver supports, and check CUDA_VISIBLE_DEVICES. {otherwise}"
-    if not _AMD_DEVICE.exists():
+    if not AMD_DEVICE.exists():
         return None
     if not torch.version.hip:
         return f"Install a ROCm build of PyTorch. {otherwise}"
-    if not os.access(_AMD_DEVICE, os.R_OK | os.W_OK):
+    if not os.access(AMD_DEVICE, os.R_OK | os.W_OK):
         return (
-            f"Add your user to the 'render' and 'video' groups, which own {_AMD_DEVICE}, and log in again. {otherwise}"
+            f"Add your user to the 'render' and 'video' groups, which own {AMD_DEVICE}, and log in again. {otherwise}"
         )
     return f"Check HIP_VISIBLE_DEVICES, and that this ROCm version supports the card. {otherwise}"

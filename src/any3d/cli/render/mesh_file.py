@@ -11,11 +11,10 @@ import numpy as np
 import trimesh
 from PIL import Image
 
-from any3d.cli.render.text import decode_text
 from any3d.errors import CommandError
+from any3d.files import decode_text, find_named_file, obj_statements, pixels
 
 _PLAIN_COLOR = (0.82, 0.8, 0.76)
-_TEXTURE_OPTIONS = re.compile(r"^(-[a-z]+\s+(([-+.\d]+|on|off)\s+)+)+")  # such as "-bm 1.0 " before a file's name
 
 
 class Part(NamedTuple):
@@ -59,19 +58,13 @@ def read_image(path: Path) -> np.ndarray:
 
 
 class _Neighbours(trimesh.resolvers.FilePathResolver):
-    """The files that a model names. Names written on Windows have backslashes, drive letters and any letter case."""
+    """The files that a model names."""
 
     def get(self, name: str) -> bytes:
-        folder, wanted = Path(self.parent), _TEXTURE_OPTIONS.sub("", name.strip()).strip('"').replace("\\", "/")
-        candidates = [folder / wanted]
-        for place in ((folder / wanted).parent, folder):
-            if place.is_dir():
-                candidates += sorted(path for path in place.iterdir() if path.name.lower() == Path(wanted).name.lower())
-        for path in candidates:
-            if path.is_file():
-                return _clean_obj(path.read_bytes()) if path.suffix.lower() == ".mtl" else path.read_bytes()
-        _warn(f"the model names {name.strip()}, which is missing from {folder}")
-        raise FileNotFoundError(f"{name.strip()} is missing")
+        if (path := find_named_file(Path(self.parent), name)) is None:
+            _warn(f"the model names {name.strip()}, which is missing from {self.parent}")
+            raise FileNotFoundError(f"{name.strip()} is missing")
+        return _clean_obj(path.read_bytes()) if path.suffix.lower() == ".mtl" else path.read_bytes()
 
 
 def _load(path: Path) -> trimesh.Scene:
@@ -100,12 +93,7 @@ def _load(path: Path) -> trimesh.Scene:
 
 def _clean_obj(data: bytes) -> bytes:
     """trimesh finds a statement only as a keyword at the start of a line, and silently skips any other spelling."""
-    text = decode_text(data).replace("\\\n", " ")
-    text = re.sub(r"(?m)(?:^|[ \t])#.*", "", text)
-    text = re.sub(r"(?m)^[ \t]*(\S+)[ \t]+", r"\1 ", text)
-    if comma := re.search(r"(?m)^v[tn]? .*\d,\d.*", text):
-        raise ValueError(f"numbers must have decimal points, not commas: {comma[0]!r}")
-    return re.sub(r"(?m)^f(?: +\S+){4,} *$", _fan, text.replace("\t", " ")).encode()
+    return re.sub(r"(?m)^f(?: +\S+){4,} *$", _fan, obj_statements(data)).encode()
 
 
 def _fan(polygon: re.Match[str]) -> str:
@@ -166,9 +154,7 @@ def _read_material(material: Any, has_uv: bool) -> tuple[np.ndarray, np.ndarray 
 
 def _rgb(image: Image.Image) -> np.ndarray:
     try:
-        if image.mode.startswith("I"):  # 16-bit grey, which `convert` would clip instead of scaling
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        return np.array(image.convert("RGB"))
+        return pixels(image)
     except OSError as error:
         raise CommandError(f"a texture is damaged: {error}") from None
 

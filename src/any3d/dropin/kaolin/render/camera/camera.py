@@ -1,0 +1,97 @@
+"""A batch of cameras: extrinsics and intrinsics together."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..._holder import Holder
+from .extrinsics import CameraExtrinsics
+from .intrinsics import PinholeIntrinsics
+
+# By the argument that selects each.
+_POSES = {"eye": "from_lookat", "view_matrix": "from_view_matrix", "cam_pos": "from_camera_pose"}
+_LENSES = {"fov": "from_fov", "focal_x": "from_focal"}
+_PARTS = "extrinsics", "intrinsics"
+
+
+class Camera(Holder):
+    """It has the attributes of both its parts too."""
+
+    def __init__(self, extrinsics: CameraExtrinsics, intrinsics: PinholeIntrinsics) -> None:
+        if len(extrinsics) != len(intrinsics) or extrinsics.device != intrinsics.device:
+            found = " and ".join(f"{len(part)} on {part.device}" for part in (extrinsics, intrinsics))
+            raise ValueError(f"Camera: extrinsics and intrinsics must agree in number and device, got {found}")
+        self.extrinsics, self.intrinsics = extrinsics, intrinsics
+
+    @classmethod
+    def from_args(cls, **kwargs: Any) -> "Camera":
+        """Takes the arguments of one constructor of each part, such as eye, at, up, and fov, width, height."""
+        poses, lenses = ([table[name] for name in table if name in kwargs] for table in (_POSES, _LENSES))
+        if len(poses) != 1 or len(lenses) != 1:
+            raise ValueError(
+                f"Camera.from_args needs one of {', '.join(_POSES)} and one of {', '.join(_LENSES)} "
+                f"(any3d has only pinhole cameras), got {', '.join(kwargs)}"
+            )
+        pose = getattr(CameraExtrinsics, poses[0])
+        extrinsics = pose(**{name: kwargs.pop(name) for name in inspect.signature(pose).parameters if name in kwargs})
+        shared = {"num_cameras": len(extrinsics), "device": extrinsics.device, "dtype": extrinsics.dtype}
+        return cls(extrinsics, getattr(PinholeIntrinsics, lenses[0])(**shared | kwargs))
+
+    @classmethod
+    def cat(cls, cameras: Sequence["Camera"]) -> "Camera":
+        return cls(
+            CameraExtrinsics.cat([c.extrinsics for c in cameras]),
+            PinholeIntrinsics.cat([c.intrinsics for c in cameras]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.extrinsics)
+
+    def __getitem__(self, item: Any) -> "Camera":
+        return Camera(self.extrinsics[item], self.intrinsics[item])
+
+    def __iter__(self) -> Iterator["Camera"]:
+        return (self[index] for index in range(len(self)))
+
+    def __getattr__(self, name: str) -> Any:
+        if not (owners := self._owners(name)):
+            raise AttributeError(f"any3d's kaolin Camera has no {name}")
+        return getattr(owners[0], name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        for owner in self._owners(name):
+            setattr(owner, name, value)
+        if not self._owners(name):
+            super().__setattr__(name, value)
+
+    def _owners(self, name: str) -> list[Any]:
+        parts = (vars(self)[part] for part in _PARTS if part in vars(self))
+        return [] if name.startswith("_") else [part for part in parts if hasattr(part, name)]
+
+    def parameters(self) -> tuple[Tensor, Tensor]:
+        return self.extrinsics.parameters(), self.intrinsics.parameters()
+
+    def requires_grad_(self, val: bool = True) -> None:
+        self.requires_grad = val
+
+    def view_projection_matrix(self) -> Tensor:
+        return self.intrinsics.projection_matrix() @ self.extrinsics.view_matrix()
+
+    def transform(self, vectors: Tensor) -> Tensor:
+        """From the world to normalised device coordinates. One camera keeps the shape, and several add their axis."""
+        result = self.intrinsics.transform(self.extrinsics.transform(vectors))
+        return result.reshape(vectors.shape) if len(self) == 1 else result
+
+    def generate_rays(self) -> tuple[Tensor, Tensor]:
+        """The origin and unit direction through each pixel's centre, [height * width, 3] each, top row first."""
+        if len(self) != 1:
+            raise ValueError(f"generate_rays: camera must be a single one, got {len(self)}")
+        x, y = (torch.arange(size).to(self.intrinsics.params) - (size - 1) / 2 for size in (self.width, self.height))
+        x, y = torch.meshgrid((x - self.x0) / self.focal_x, -(y + self.y0) / self.focal_y, indexing="xy")
+        directions = torch.stack([x, y, -torch.ones_like(x)], -1).view(-1, 3)
+        origins, directions = self.extrinsics.inv_transform_rays(torch.zeros_like(directions), directions)
+        return origins[0], F.normalize(directions[0])

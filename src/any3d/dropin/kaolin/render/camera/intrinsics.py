@@ -1,0 +1,136 @@
+"""Pinhole lenses, projecting as OpenGL does."""
+
+import enum
+import math
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..._holder import Number
+from ._batch import Batch
+from .extrinsics import apply
+
+
+class CameraFOV(enum.IntEnum):
+    HORIZONTAL = 0
+    VERTICAL = 1
+
+
+def up_to_homogeneous(vectors: Tensor) -> Tensor:
+    return vectors if vectors.shape[-1] == 4 else F.pad(vectors, (0, 1), value=1)
+
+
+def down_from_homogeneous(homogeneous_vectors: Tensor) -> Tensor:
+    return homogeneous_vectors[..., :-1] / homogeneous_vectors[..., -1:]
+
+
+def _column(index: int) -> Any:
+    def write(self: Batch, value: Any) -> None:
+        self.params[:, index] = value
+
+    return property(lambda self: self.params[:, index], write)
+
+
+def _extent(direction: CameraFOV) -> Any:
+    """Changing it keeps the field of view."""
+
+    def write(self: "PinholeIntrinsics", value: int) -> None:
+        scales = self.params.new_ones(4)
+        scales[2 + direction] = value / self._size[direction]
+        self.params, self._size[direction] = self.params * scales, value
+
+    return property(lambda self: self._size[direction], write)
+
+
+def _degrees(direction: CameraFOV) -> Any:
+    def write(self: "PinholeIntrinsics", value: Any) -> None:
+        self.params[:, 2 + direction] = (
+            self._size[direction] / 2 / (torch.as_tensor(value).to(self.params) / 2).deg2rad().tan()
+        )
+
+    return property(lambda self: self.fov(direction), write)
+
+
+class PinholeIntrinsics(Batch):
+    """The parameters are in pixels: the principal point from the image's centre, and the focal lengths."""
+
+    lens_type = "pinhole"
+    ndc_min, ndc_max = -1.0, 1.0
+    x0, y0, focal_x, focal_y = map(_column, range(4))
+    width, height = map(_extent, CameraFOV)
+    fov_x, fov_y = map(_degrees, CameraFOV)
+
+    def __init__(self, width: int, height: int, params: Tensor, near: Number = 0.01, far: Number = 100.0) -> None:
+        if width < 1 or height < 1 or near == far:
+            raise ValueError(f"PinholeIntrinsics: nothing is visible at {width} x {height} from {near} to {far}")
+        self._size, self.params, self.near, self.far = [width, height], params.reshape(-1, 4), float(near), float(far)
+
+    @classmethod
+    def from_focal(
+        cls,
+        width: int,
+        height: int,
+        focal_x: Number,
+        focal_y: Number | None = None,
+        x0: Number | None = None,
+        y0: Number | None = None,
+        near: Number = 0.01,
+        far: Number = 100.0,
+        num_cameras: int = 1,
+        device: Any = None,
+        dtype: torch.dtype = torch.float32,
+    ) -> "PinholeIntrinsics":
+        row = [float(value) for value in (x0 or 0, y0 or 0, focal_x, focal_y or focal_x)]
+        return cls(width, height, torch.tensor(row, device=device, dtype=dtype).repeat(num_cameras, 1), near, far)
+
+    @classmethod
+    def from_fov(
+        cls,
+        width: int,
+        height: int,
+        fov: Number,
+        fov_direction: CameraFOV = CameraFOV.VERTICAL,
+        *args: Any,
+        **kwargs: Any,
+    ) -> "PinholeIntrinsics":
+        """`fov` is in radians. The further arguments are those of `from_focal`, from `x0` on."""
+        focal = (width, height)[fov_direction] / 2 / math.tan(fov / 2)
+        return cls.from_focal(width, height, focal, focal, *args, **kwargs)
+
+    @property
+    def cx(self) -> Tensor:
+        return self.width / 2 + self.x0
+
+    @property
+    def cy(self) -> Tensor:
+        return self.height / 2 + self.y0
+
+    def aspect_ratio(self) -> Number:
+        return self.width / self.height
+
+    def tan_half_fov(self, camera_fov_direction: CameraFOV = CameraFOV.VERTICAL) -> Tensor:
+        return self._size[camera_fov_direction] / 2 / self.params[:, 2 + camera_fov_direction]
+
+    def fov(self, camera_fov_direction: CameraFOV = CameraFOV.VERTICAL, in_degrees: bool = True) -> Tensor:
+        angle = 2 * self.tan_half_fov(camera_fov_direction).atan()
+        return angle.rad2deg() if in_degrees else angle
+
+    def projection_matrix(self) -> Tensor:
+        """[cameras, 4, 4], from each camera's space to clip space. It is a copy, which the caller may edit."""
+        matrix, depth = self.params.new_zeros(len(self), 4, 4), self.near - self.far
+        for axis, extent in enumerate(self._size):
+            matrix[:, axis, axis] = self.params[:, 2 + axis] * (2 / extent)
+            matrix[:, axis, 2] = self.params[:, axis] * (-2 / extent)
+        matrix[:, 2:, 2:] = matrix.new_tensor(
+            [[(self.far + self.near) / depth, 2 * self.far * self.near / depth], [-1, 0]]
+        )
+        return matrix
+
+    def project(self, vectors: Tensor) -> Tensor:
+        """Points in a camera's space, as [cameras, points, 4] in clip space."""
+        return apply(self.projection_matrix(), up_to_homogeneous(vectors))
+
+    def transform(self, vectors: Tensor) -> Tensor:
+        return down_from_homogeneous(self.project(vectors))

@@ -1,0 +1,14 @@
+"""Notebook widgets, which programs import even where they show nothing."""
+
+from typing import Any
+
+from ._missing import lacking
+
+__getattr__ = lacking(__name__)
+
+
+class IpyTurntableVisualizer:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise NotImplementedError(
+            "any3d has no kaolin notebook widgets; 'any3d render --turntable' writes a GIF instead"
+        )
