@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
-from any3d.runtime import aligned
+from any3d.runtime.memory import WIDEST_ACCESS, aligned
 
 INT32_MAX = 2**31 - 1
 ALL_FLOATS = torch.float32, torch.float16, torch.bfloat16, torch.float64
@@ -19,15 +19,31 @@ _INDICES = torch.int32, torch.int64
 
 def floats(op: str, name: str, value: Any, device: torch.device | None = None) -> Tensor:
     """`value` as a float32 tensor that a kernel can read. Gradients flow back through any conversion."""
-    dtype = check_tensor(op, name, value, device, _FLOATS)
-    return aligned(value if dtype is torch.float32 else value.float())
+    if _is_ready(value, torch.float32, device):
+        return value
+    check_tensor(op, name, value, device, _FLOATS)
+    return aligned(value.float())
 
 
 def indices(op: str, name: str, value: Any, device: torch.device | None = None) -> Tensor:
     """`value` as an int32 tensor that a kernel can read."""
+    if _is_ready(value, torch.int32, device):
+        return value
     if check_tensor(op, name, value, device, _INDICES) is torch.int64:
         value = value.clamp(-INT32_MAX - 1, INT32_MAX).int()  # a bare cast would wrap a bad index into a good one
     return aligned(value)
+
+
+def _is_ready(value: Any, dtype: torch.dtype, device: torch.device | None) -> bool:
+    """The usual case in one step, which small scenes notice."""
+    return (
+        isinstance(value, Tensor)
+        and value.dtype is dtype
+        and (device is None or value.device == device)
+        and value.layout is torch.strided
+        and value.is_contiguous()
+        and not value.data_ptr() % WIDEST_ACCESS
+    )
 
 
 def long_indices(op: str, name: str, value: Any, device: torch.device | None = None) -> Tensor:
@@ -74,8 +90,8 @@ def read_resolution(op: str, resolution: Any, longest: int) -> tuple[int, int]:
     return height, width
 
 
-def shape_error(op: str, name: str, expected: str, tensor: Tensor) -> ValueError:
-    return ValueError(f"{op}: {name} must have shape {expected}, got {list(tensor.shape)}")
+def shape_error(op: str, name: str, expected: str, got: Tensor | torch.Size) -> ValueError:
+    return ValueError(f"{op}: {name} must have shape {expected}, got {list(getattr(got, 'shape', got))}")
 
 
 def check_limit(op: str, what: str, value: int, limit: int) -> None:

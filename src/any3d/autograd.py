@@ -6,7 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
+from torch.autograd.function import FunctionMeta, once_differentiable
 
 from any3d.runtime import aligned
 
@@ -24,7 +24,20 @@ def untraced(op: Callable[_P, _R]) -> Callable[_P, _R]:
     return wrapper
 
 
-class KernelFunction(torch.autograd.Function):
+class _KernelFunctionMeta(FunctionMeta):
+    def __init__(cls: Any, *definition: Any) -> None:
+        super().__init__(*definition)
+        gradients, guarded = cls.gradients, once_differentiable(cls.gradients)
+
+        def backward(ctx: Any, *grads: Tensor | None) -> Any:
+            ready = [None if grad is None else aligned(grad) for grad in grads]
+            return (guarded if torch.is_grad_enabled() else gradients)(ctx, *ready)
+
+        # The engine calls the second. PyTorch's own only finds out, each time, that the first is the one to call.
+        cls.backward, cls._backward_cls.apply = staticmethod(backward), backward
+
+
+class KernelFunction(torch.autograd.Function, metaclass=_KernelFunctionMeta):
     """An op with three static methods: `compute`, and autograd's `forward`, which also saves what `gradients` needs."""
 
     @staticmethod
@@ -35,15 +48,6 @@ class KernelFunction(torch.autograd.Function):
     def gradients(ctx: Any, *grads: Any) -> tuple[Tensor | None, ...]:
         """Like `backward`, but each of `grads` is ready for a kernel to read, and a second derivative is an error."""
         raise NotImplementedError
-
-    def __init_subclass__(cls) -> None:
-        gradients, guarded = cls.gradients, once_differentiable(cls.gradients)
-
-        def backward(ctx: Any, *grads: Tensor | None) -> Any:
-            ready = [None if grad is None else aligned(grad) for grad in grads]
-            return (guarded if torch.is_grad_enabled() else gradients)(ctx, *ready)
-
-        cls.backward = staticmethod(backward)  # type: ignore[method-assign]
 
     @classmethod
     def call(cls, *arguments: Any) -> Any:

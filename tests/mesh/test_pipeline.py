@@ -172,3 +172,12 @@ def test_tensors_on_another_gpu_than_the_current_one(gpu):
     first = inputs(gpu)
     assert_same_step([value.to(gpu) for value in step(*(value.to("cuda:1") for value in first))], step(*first))
     assert torch.cuda.current_device() == 0
+
+
+def test_a_tensor_that_was_replaced_before_the_backward_pass_is_an_error(fast_device):
+    tex = torch.rand(1, 8, 8, 3, device=fast_device, requires_grad=True)
+    uv = torch.rand(1, 4, 4, 2, device=fast_device, requires_grad=True)
+    out = mesh.texture(tex, uv)
+    tex.data = tex.data.half()
+    with pytest.raises(TypeError, match=r"'tex' .* got torch\.float16"):
+        out.sum().backward()

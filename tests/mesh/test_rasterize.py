@@ -168,7 +168,9 @@ def test_a_triangle_that_only_rounding_gives_area_has_finite_outputs(device):
 def test_work_split_into_passes_gives_the_same_image(device, monkeypatch):
     pos, tri = scenes.torus(device, views=3, distance=1.3)
     whole = ids_of(pos, tri, (100, 100))
-    monkeypatch.setattr(importlib.import_module("any3d.mesh.rasterize"), "_MAX_ITEMS_PER_PASS", 100)
+    module = importlib.import_module("any3d.mesh.rasterize")
+    monkeypatch.setattr(module, "_MAX_ITEMS_PER_PASS", 100)
+    monkeypatch.setattr(module, "_plan", module._plan.__wrapped__)
     assert torch.equal(ids_of(pos, tri, (100, 100)), whole)
 
 

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Size, Tensor
 
 from any3d.arguments import floats, shape_error
 from any3d.autograd import KernelFunction, untraced
-from any3d.mesh.inputs import positions, raster, triangles, vertices_per_image
+from any3d.mesh.inputs import count_triangles, count_vertices, image_shape, triangles, vertices_per_image
 from any3d.mesh.topology import Topology, index_edges
-from any3d.runtime import Program, empty, empty_like, zeros_like
+from any3d.runtime import Kernel, Program, empty, empty_like, planner, zeros_like
 
 _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
 _OP = "antialias"
@@ -46,29 +46,38 @@ def antialias(
     """
     color = floats(_OP, "color", color)
     device = color.device
-    rast, pos, tri = raster(_OP, rast, device), positions(_OP, pos, device), triangles(_OP, tri, device)
-    (batch, height, width, _), shape = rast.shape, color.shape
-    if len(shape) != 4 or shape != (batch, height, width, shape[3]) or shape[3] == 0:
-        raise shape_error(_OP, "color", f"[{batch}, {height}, {width}, channels] to go with rast", color)
+    rast, pos, tri = floats(_OP, "rast", rast, device), floats(_OP, "pos", pos, device), triangles(_OP, tri, device)
+    plan = _plan(device, color.shape, rast.shape, pos.shape, tri.shape)
     if not isinstance(pos_gradient_boost, _NUMBERS):
         raise TypeError(f"{_OP}: pos_gradient_boost must be a number, got {pos_gradient_boost!r}")
-    per_image = vertices_per_image(_OP, "pos", pos, batch)
-    topology = index_edges(tri) if topology is None else _check_topology(topology, tri)
-
-    tiles = batch * -(-height // _TILE_HEIGHT) * -(-width // _TILE_WIDTH)
-    call = _Call(
-        topology, float(pos_gradient_boost), tiles, (tri.shape[0], pos.shape[-2], per_image, width, height, batch)
-    )
-    # The image is not continuous in `rast`. Detached, it does not make autograd visit the op that produced it.
-    return _Antialias.call(color, rast.detach() if rast.requires_grad else rast, pos, tri, call)
+    topology = index_edges(tri, plan.sizes[0], device) if topology is None else _check_topology(topology, tri)
+    # The image is not continuous in `rast`. Inside a tuple, it does not make autograd visit the op that produced it.
+    return _Antialias.call(color, pos, (rast, tri, topology), plan, float(pos_gradient_boost))
 
 
-class _Call(NamedTuple):
-    topology: Topology
-    boost: float
-    tiles: int
+class _Plan(NamedTuple):
+    device: torch.device
+    pixels: int
+    threads: int
     sizes: tuple[int, ...]
-    """The trailing arguments of both kernels."""
+    """The trailing arguments of both kernels, which start with the number of triangles."""
+    forward: Kernel
+    backward: Kernel
+
+
+@planner
+def _plan(device: torch.device, color: Size, rast: Size, pos: Size, tri: Size) -> _Plan:
+    (batch, height, width), vertices, count = (
+        image_shape(_OP, rast),
+        count_vertices(_OP, pos),
+        count_triangles(_OP, tri),
+    )
+    if len(color) != 4 or color[:3] != rast[:3] or color[3] == 0:
+        raise shape_error(_OP, "color", f"[{batch}, {height}, {width}, channels] to go with rast", color)
+    sizes = count, vertices, vertices_per_image(_OP, "pos", pos, batch), width, height, batch
+    forward, backward = (_PROGRAM.kernel(f"{_OP}_{way}", device, CHANNELS=color[3]) for way in ("forward", "backward"))
+    tiles = batch * -(-height // _TILE_HEIGHT) * -(-width // _TILE_WIDTH)
+    return _Plan(device, batch * height * width, tiles * forward.block, sizes, forward, backward)
 
 
 def _check_topology(topology: Any, tri: Tensor) -> Topology:
@@ -82,31 +91,32 @@ def _check_topology(topology: Any, tri: Tensor) -> Topology:
     return topology
 
 
+_Scene = tuple[Tensor, Tensor, Topology]  # rast, tri and their topology
+
+
 class _Antialias(KernelFunction):
     @staticmethod
     def compute(
-        color: Tensor, rast: Tensor, pos: Tensor, tri: Tensor, call: _Call, blends: Tensor | None = None
+        color: Tensor, pos: Tensor, scene: _Scene, plan: _Plan, boost: float, blends: Tensor | None = None
     ) -> Tensor:
-        device, (_, buckets, table) = color.device, call.topology
+        (rast, tri, (_, buckets, table)), (device, _, threads, sizes, kernel, _) = scene, plan
         out = empty_like(color, device)
-        kernel = _PROGRAM.kernel("antialias_forward", device, CHANNELS=color.shape[3])
-        kernel.launch(call.tiles * kernel.block, color, rast, pos, tri, table, out, blends, buckets, *call.sizes)
+        kernel.launch_unchecked(threads, color, rast, pos, tri, table, out, blends, buckets, *sizes)
         return out
 
     @staticmethod
-    def forward(ctx: Any, color: Tensor, rast: Tensor, pos: Tensor, tri: Tensor, call: _Call) -> Tensor:
-        blends = empty(rast.numel() // 4, dtype=torch.uint8, device=color.device)
-        ctx.save_for_backward(color, rast, pos, tri, blends)
-        ctx.call = call[1:]  # without the topology, which can then be freed
-        return _Antialias.compute(color, rast, pos, tri, call, blends)
+    def forward(ctx: Any, color: Tensor, pos: Tensor, scene: _Scene, plan: _Plan, boost: float) -> Tensor:
+        blends = empty(plan.pixels, dtype=torch.uint8, device=plan.device)
+        ctx.save_for_backward(color, scene[0], pos, scene[1], blends)
+        ctx.call = plan, boost
+        return _Antialias.compute(color, pos, scene, plan, boost, blends)
 
     @staticmethod
     def gradients(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
         saved = color, _, pos, _, _ = ctx.saved_tensors
-        device, (boost, tiles, sizes) = color.device, ctx.call
-        wants_color, _, wants_pos, _, _ = ctx.needs_input_grad
+        (device, _, threads, sizes, _, kernel), boost = ctx.call
+        wants_color, wants_pos, _, _, _ = ctx.needs_input_grad
         grad_color = empty_like(color, device) if wants_color else None
         grad_pos = zeros_like(pos, device) if wants_pos else None
-        kernel = _PROGRAM.kernel("antialias_backward", device, CHANNELS=color.shape[3])
-        kernel.launch(tiles * kernel.block, *saved, grad_out, grad_color, grad_pos, boost, *sizes)
-        return grad_color, None, grad_pos, None, None
+        kernel.launch(threads, *saved, grad_out, grad_color, grad_pos, boost, *sizes)
+        return grad_color, grad_pos, None, None, None

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from torch import Tensor
+import torch
+from torch import Size, Tensor
 
 from any3d.arguments import INT32_MAX, check_limit, floats, integer, shape_error
 from any3d.autograd import KernelFunction, untraced
-from any3d.mesh.inputs import raster, triangles, vertices_per_image
-from any3d.runtime import Program, empty, empty_like, zeros_like
+from any3d.mesh.inputs import count_triangles, image_shape, triangles, vertices_per_image
+from any3d.runtime import Kernel, Program, empty, empty_like, planner, zeros_like
 
 _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
 _OP = "interpolate"
@@ -38,78 +39,82 @@ def interpolate(
         v of `rast`, and `rast_db`.
     """
     attr = floats(_OP, "attr", attr)
-    device, shape = attr.device, attr.shape
-    if len(shape) not in (2, 3) or shape[-1] == 0:
-        raise shape_error(_OP, "attr", "[batch, vertices, channels] or [vertices, channels], with channels > 0", attr)
-    check_limit(_OP, "the number of vertices in attr", shape[-2], INT32_MAX)
-    rast, tri = raster(_OP, rast, device), triangles(_OP, tri, device)
-    batch, height, width, _ = rast.shape
-
-    defines = _read_diff_attrs(diff_attrs, shape[-1])
-    if defines["DIFFS"]:
-        if rast_db is None:
-            raise ValueError(f"{_OP}: rast_db must be given together with diff_attrs, got None")
-        rast_db = floats(_OP, "rast_db", rast_db, device)
-        if rast_db.shape != rast.shape:
-            raise shape_error(_OP, "rast_db", f"{list(rast.shape)} like rast", rast_db)
-    else:
-        rast_db = None
-
-    per_image = vertices_per_image(_OP, "attr", attr, batch)
-    call = _Call(defines, (tri.shape[0], shape[-2], per_image, height * width, batch * height * width))
-    return _Interpolate.call(attr, rast, tri, rast_db, call)
+    device = attr.device
+    rast, tri, wanted = floats(_OP, "rast", rast, device), triangles(_OP, tri, device), _read_diff_attrs(diff_attrs)
+    rast_db = floats(_OP, "rast_db", rast_db, device) if wanted and rast_db is not None else None
+    plan = _plan(device, attr.shape, rast.shape, tri.shape, None if rast_db is None else rast_db.shape, wanted)
+    return _Interpolate.call(attr, rast, tri, rast_db, plan)
 
 
-class _Call(NamedTuple):
-    defines: dict[str, Any]
+class _Plan(NamedTuple):
+    device: torch.device
+    shapes: tuple[tuple[int, ...], tuple[int, ...]]
     sizes: tuple[int, ...]
     """The trailing arguments of both kernels, which end with the number of pixels."""
+    forward: Kernel
+    backward: Kernel
 
 
-def _read_diff_attrs(diff_attrs: Any, channels: int) -> dict[str, Any]:
+def _read_diff_attrs(diff_attrs: Any) -> tuple[int, ...] | str:
     if diff_attrs is None:
-        return {"CHANNELS": channels, "DIFFS": 0}
+        return ()
     if isinstance(diff_attrs, str) and diff_attrs == "all":
-        return {"CHANNELS": channels, "DIFFS": channels}
+        return diff_attrs
     if isinstance(diff_attrs, str) or not hasattr(diff_attrs, "__iter__"):
         raise ValueError(f"{_OP}: diff_attrs must be None, 'all' or a list of channels, got {diff_attrs!r}")
-    listed = [integer(_OP, "each of diff_attrs", channel) for channel in diff_attrs]
+    return tuple(integer(_OP, "each of diff_attrs", channel) for channel in diff_attrs)
+
+
+@planner
+def _plan(
+    device: torch.device, attr: Size, rast: Size, tri: Size, rast_db: Size | None, wanted: tuple[int, ...] | str
+) -> _Plan:
+    if len(attr) not in (2, 3) or attr[-1] == 0:
+        raise shape_error(_OP, "attr", "[batch, vertices, channels] or [vertices, channels], with channels > 0", attr)
+    check_limit(_OP, "the number of vertices in attr", attr[-2], INT32_MAX)
+    (batch, height, width), count, channels = image_shape(_OP, rast), count_triangles(_OP, tri), attr[-1]
+    listed = list(range(channels) if isinstance(wanted, str) else wanted)
     if not all(-channels <= channel < channels for channel in listed):
         raise ValueError(f"{_OP}: diff_attrs must name channels from {-channels} to {channels - 1}, got {listed}")
-    listed = [channel % channels for channel in listed]
-    if listed == list(range(len(listed))):
-        return {"CHANNELS": channels, "DIFFS": len(listed)}
-    return {"CHANNELS": channels, "DIFFS": len(listed), "DIFF_ATTRS": ",".join(map(str, listed))}
+    if listed and rast_db is None:
+        raise ValueError(f"{_OP}: rast_db must be given together with diff_attrs, got None")
+    if rast_db is not None and rast_db != rast:
+        raise shape_error(_OP, "rast_db", f"{list(rast)} like rast", rast_db)
+
+    defines: dict[str, Any] = {"CHANNELS": channels, "DIFFS": len(listed)}
+    if (listed := [channel % channels for channel in listed]) != list(range(len(listed))):
+        defines["DIFF_ATTRS"] = ",".join(map(str, listed))
+    shapes = (batch, height, width, channels), (batch, height, width, 2 * len(listed))
+    sizes = count, attr[-2], vertices_per_image(_OP, "attr", attr, batch), height * width, batch * height * width
+    return _Plan(
+        device, shapes, sizes, *(_PROGRAM.kernel(f"{_OP}_{way}", device, **defines) for way in ("forward", "backward"))
+    )
 
 
 class _Interpolate(KernelFunction):
     @staticmethod
-    def compute(attr: Tensor, rast: Tensor, tri: Tensor, rast_db: Tensor | None, call: _Call) -> tuple[Tensor, Tensor]:
-        device, (batch, height, width, _) = attr.device, rast.shape
-        out = empty(batch, height, width, call.defines["CHANNELS"], device=device)
-        out_da = empty(batch, height, width, 2 * call.defines["DIFFS"], device=device)
-        kernel = _PROGRAM.kernel("interpolate_forward", device, **call.defines)
-        kernel.launch(call.sizes[-1], attr, rast, tri, rast_db, out, out_da, *call.sizes)
+    def compute(attr: Tensor, rast: Tensor, tri: Tensor, rast_db: Tensor | None, plan: _Plan) -> tuple[Tensor, Tensor]:
+        device, (shape, shape_da), sizes, kernel, _ = plan
+        out, out_da = empty(*shape, device=device), empty(*shape_da, device=device)
+        kernel.launch_unchecked(sizes[-1], attr, rast, tri, rast_db, out, out_da, *sizes)
         return out, out_da
 
     @staticmethod
     def forward(
-        ctx: Any, attr: Tensor, rast: Tensor, tri: Tensor, rast_db: Tensor | None, call: _Call
+        ctx: Any, attr: Tensor, rast: Tensor, tri: Tensor, rast_db: Tensor | None, plan: _Plan
     ) -> tuple[Tensor, Tensor]:
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(attr, rast, tri, rast_db)
-        ctx.call = call
-        return _Interpolate.compute(attr, rast, tri, rast_db, call)
+        ctx.plan = plan
+        return _Interpolate.compute(attr, rast, tri, rast_db, plan)
 
     @staticmethod
     def gradients(ctx: Any, grad_out: Tensor | None, grad_out_da: Tensor | None) -> tuple[Tensor | None, ...]:
-        attr, rast, tri, rast_db = ctx.saved_tensors
-        device, (defines, sizes) = attr.device, ctx.call
+        (attr, rast, tri, rast_db), (device, _, sizes, _, kernel) = ctx.saved_tensors, ctx.plan
         wants_attr, wants_rast, _, wants_db, _ = ctx.needs_input_grad
         grad_attr = zeros_like(attr, device) if wants_attr else None
         grad_rast = empty_like(rast, device) if wants_rast else None
         grad_rast_db = empty_like(rast, device) if wants_db else None
-        kernel = _PROGRAM.kernel("interpolate_backward", device, **defines)
         kernel.launch(
             sizes[-1], attr, rast, tri, rast_db, grad_out, grad_out_da, grad_attr, grad_rast, grad_rast_db, *sizes
         )

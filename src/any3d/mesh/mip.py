@@ -1,6 +1,5 @@
 """Mip pyramids: their layout, building one from a texture, and taking a gradient back."""
 
-import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,15 +7,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Size, Tensor
 
 from any3d.arguments import check_limit, floats, integer, shape_error
 from any3d.autograd import untraced
 from any3d.mesh.inputs import MAX_EXTENT
-from any3d.runtime import Program, empty
+from any3d.runtime import Kernel, Program, empty, planner
 
 _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
 _TILE = 16
+_ANY_LEVEL = MAX_EXTENT.bit_length()
 
 
 class Pyramid(NamedTuple):
@@ -31,9 +31,6 @@ class Pyramid(NamedTuple):
     def extent(self, level: int) -> tuple[int, int]:
         """(height, width)"""
         return max(self.height >> level, 1), max(self.width >> level, 1)
-
-    def limited(self, last_level: int) -> "Pyramid":
-        return self if last_level >= self.last_level else self._replace(last_level=last_level)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,28 +48,30 @@ def build_mip(tex: Tensor, max_mip_level: int | None = None, cube_mode: bool = F
 
     Each level halves both extents, rounding down, until they are 1. A texel is the mean of the area that it covers.
     """
-    tex, pyramid = read_texture("build_mip", tex, cube_mode, max_mip_level)
-    return Mip(tex.shape, pyramid.last_level, mip_forward(tex, pyramid))
+    tex = floats("build_mip", "tex", tex)
+    pyramid = lay_out("build_mip", tex.shape, cube_mode, read_max_level("build_mip", max_mip_level))
+    return Mip(tex.shape, pyramid.last_level, mip_forward(tex, plan_mips(tex.device, pyramid)))
 
 
-def read_texture(op: str, tex: Any, cube: bool, max_mip_level: int | None) -> tuple[Tensor, Pyramid]:
-    tex = floats(op, "tex", tex)
-    shape = tex.shape
-    if cube and (len(shape) != 5 or shape[1] != 6 or shape[2] != shape[3] or 0 in shape[1:]):
+def read_max_level(op: str, max_mip_level: Any) -> int:
+    if max_mip_level is None:
+        return _ANY_LEVEL
+    if isinstance(max_mip_level, float) and math.isfinite(max_mip_level):  # as math.log2 of a size gives
+        max_mip_level = int(max_mip_level)
+    if integer(op, "max_mip_level", max_mip_level) < 0:
+        raise ValueError(f"{op}: max_mip_level must be None or at least 0, got {max_mip_level}")
+    return int(max_mip_level)
+
+
+def lay_out(op: str, tex: Size, cube: bool, max_level: int) -> Pyramid:
+    if cube and (len(tex) != 5 or tex[1] != 6 or tex[2] != tex[3] or 0 in tex[1:]):
         raise shape_error(op, "tex", "[batch, 6, size, size, channels] as a cube map, and not be empty", tex)
-    if not cube and (len(shape) != 4 or 0 in shape[1:]):
+    if not cube and (len(tex) != 4 or 0 in tex[1:]):
         raise shape_error(op, "tex", "[batch, height, width, channels] unless it is a cube map, and not be empty", tex)
-    height, width, channels = shape[-3], shape[-2], shape[-1]
+    height, width, channels = tex[-3:]
     longest = max(height, width)
     check_limit(op, "the height and width of tex", longest, MAX_EXTENT)
-    last_level = longest.bit_length() - 1
-    if max_mip_level is not None:
-        if isinstance(max_mip_level, float) and math.isfinite(max_mip_level):  # as math.log2 of a size gives
-            max_mip_level = int(max_mip_level)
-        if integer(op, "max_mip_level", max_mip_level) < 0:
-            raise ValueError(f"{op}: max_mip_level must be None or at least 0, got {max_mip_level}")
-        last_level = min(last_level, int(max_mip_level))
-    return tex, Pyramid(width, height, shape[0] * (6 if cube else 1), last_level, channels)
+    return Pyramid(width, height, tex[0] * (6 if cube else 1), min(longest.bit_length() - 1, max_level), channels)
 
 
 def pack_levels(op: str, levels: Sequence[Tensor], tex: Tensor, pyramid: Pyramid) -> Tensor | None:
@@ -89,30 +88,45 @@ def pack_levels(op: str, levels: Sequence[Tensor], tex: Tensor, pyramid: Pyramid
     return torch.cat(flat) if flat else None
 
 
-@functools.lru_cache(maxsize=256)
-def mip_floats(pyramid: Pyramid) -> int:
+class MipPlan(NamedTuple):
+    device: torch.device
+    floats: int
     """The size of the buffer that holds the levels after the first."""
-    return pyramid.channels * pyramid.layers * sum(math.prod(pyramid.extent(i + 1)) for i in range(pyramid.last_level))
+    forward: tuple[tuple[Kernel, int, tuple[int, ...]], ...]
+    """For each launch, its kernel, threads and trailing arguments."""
+    backward: tuple[tuple[Kernel, int, tuple[int, ...]], ...]
 
 
-def mip_forward(tex: Tensor, pyramid: Pyramid) -> Tensor:
-    width, height, layers, _, channels = pyramid
-    mips = empty(mip_floats(pyramid), device=tex.device)
-    kernel = _PROGRAM.kernel("mip_forward", tex.device, CHANNELS=channels)
-    for source, steps, tiles in _launches(pyramid, _TILE.bit_length(), 1, _TILE):
-        kernel.launch(tiles * kernel.block, tex, mips, width, height, layers, source, steps)
+@planner
+def plan_mips(device: torch.device, pyramid: Pyramid) -> MipPlan:
+    size, (last_level, channels) = pyramid[:3], pyramid[3:]
+    up, down = (_PROGRAM.kernel(name, device, CHANNELS=channels) for name in ("mip_forward", "mip_backward"))
+    return MipPlan(
+        device,
+        channels * pyramid.layers * sum(math.prod(pyramid.extent(level + 1)) for level in range(last_level)),
+        tuple(
+            (up, tiles * up.block, (*size, source, steps))
+            for source, steps, tiles in _launches(pyramid, _TILE.bit_length(), 1, _TILE)
+        ),
+        tuple(
+            (down, quads, (*size, target, steps)) for target, steps, quads in _launches(pyramid, last_level, 0, 2)[::-1]
+        ),
+    )
+
+
+def mip_forward(tex: Tensor, plan: MipPlan) -> Tensor:
+    mips = empty(plan.floats, device=plan.device)
+    for kernel, threads, sizes in plan.forward:
+        kernel.launch_unchecked(threads, tex, mips, *sizes)
     return mips
 
 
-def mip_backward(grad_texels: Tensor, pyramid: Pyramid) -> None:
+def mip_backward(grad_texels: Tensor, plan: MipPlan) -> None:
     """Add the gradient of the levels to that of the texture, which comes before them in `grad_texels`."""
-    width, height, layers, last_level, channels = pyramid
-    kernel = _PROGRAM.kernel("mip_backward", grad_texels.device, CHANNELS=channels)
-    for target, steps, quads in reversed(_launches(pyramid, last_level, 0, 2)):
-        kernel.launch(quads, grad_texels, width, height, layers, target, steps)
+    for kernel, threads, sizes in plan.backward:
+        kernel.launch_unchecked(threads, grad_texels, *sizes)
 
 
-@functools.lru_cache(maxsize=256)
 def _launches(pyramid: Pyramid, most_steps: int, tiled_step: int, tile: int) -> tuple[tuple[int, int, int], ...]:
     """(first level, steps, tiles) for each launch, counting the tiles of the level `tiled_step` after the first.
 

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Size, Tensor
 
-from any3d.arguments import check_limit, indices, read_resolution, shape_error
+from any3d.arguments import check_limit, floats, indices, read_resolution, shape_error
 from any3d.autograd import KernelFunction, untraced
-from any3d.mesh.inputs import MAX_EXTENT, positions, triangles
-from any3d.runtime import Program, clear, empty, empty_like, upload, zeros_like
+from any3d.mesh.inputs import MAX_EXTENT, count_triangles, count_vertices, triangles
+from any3d.runtime import Kernel, Program, clear, empty, empty_like, planner, upload, zeros_like
 
 _FORWARD = Program(Path(__file__).with_name("rasterize.hip"))
 _BACKWARD = Program(Path(__file__).with_name("rasterize_backward.hip"))
@@ -39,8 +39,8 @@ def rasterize(
         `rast`, holding (u, v, z/w, triangle index + 1), and `rast_db`, holding (du/dX, du/dY, dv/dX, dv/dY).
         Both are [batch, height, width, 4] and zero on the background. z/w and the id carry no gradient.
     """
-    rast, rast_db, _ = _draw(*_prepare("rasterize", pos, tri, resolution, ranges), None, grad_db)
-    return rast, rast_db
+    pos, tri, ranges, plan = _prepare("rasterize", pos, tri, resolution, ranges)
+    return _Rasterize.call(pos, tri, _find_visible(pos, tri, ranges, plan, None), plan, grad_db)
 
 
 class DepthPeeler:
@@ -49,7 +49,7 @@ class DepthPeeler:
     def __init__(
         self, pos: Tensor, tri: Tensor, resolution: Sequence[int], ranges: Tensor | None = None, grad_db: bool = True
     ) -> None:
-        self._pos, self._scene = _prepare("DepthPeeler", pos, tri, resolution, ranges)
+        self._scene = _prepare("DepthPeeler", pos, tri, resolution, ranges)
         self._grad_db = grad_db
         self._peeled: Tensor | None = None
 
@@ -62,36 +62,64 @@ class DepthPeeler:
     @untraced
     def rasterize_next_layer(self) -> tuple[Tensor, Tensor]:
         """Like `rasterize`, for the nearest surface that lies strictly behind the last layer."""
-        rast, rast_db, self._peeled = _draw(self._pos, self._scene, self._peeled, self._grad_db)
-        return rast, rast_db
+        pos, tri, ranges, plan = self._scene
+        self._peeled = _find_visible(pos, tri, ranges, plan, self._peeled)
+        return _Rasterize.call(pos, tri, self._peeled, plan, self._grad_db)
 
 
-class _Scene(NamedTuple):
-    tri: Tensor
-    ranges: Tensor | None
-    items_per_image: int
-    batch: int
-    height: int
-    width: int
+class _Plan(NamedTuple):
+    device: torch.device
+    shape: tuple[int, int, int, int]
+    sizes: tuple[int, ...]
+    """The trailing arguments of the per-pixel kernels, which end with the number of pixels."""
+    cells: int
+    """The size of the visibility buffer. Behind the pixels lie a tally for each pass, and then the queue."""
+    drawing_sizes: tuple[int, ...]
+    """The arguments that the two drawing kernels share, which end with the start of the queue."""
+    passes: tuple[tuple[int, int, int, int], ...]
+    """The place of the tally, the first item, the number of items, and the threads for the large ones."""
+    kernels: tuple[Kernel, ...]
 
-    def sizes(self, pos: Tensor) -> tuple[int, ...]:
-        """The trailing arguments of the per-pixel kernels."""
-        vertices = pos.shape[-2]
-        per_image = vertices if self.ranges is None else 0
-        return self.tri.shape[0], vertices, per_image, self.width, self.height, self.batch * self.height * self.width
+
+def _prepare(
+    op: str, pos: Tensor, tri: Tensor, resolution: Any, ranges: Tensor | None
+) -> tuple[Tensor, Tensor, Tensor | None, _Plan]:
+    pos = floats(op, "pos", pos)
+    device, shape = pos.device, pos.shape
+    tri, size = triangles(op, tri, device), read_resolution(op, resolution, MAX_EXTENT)
+    if ranges is None or len(shape) != 2:
+        return pos, tri, None, _plan(op, device, shape, tri.shape, size, None)
+    ranges, longest = _read_ranges(op, ranges, count_triangles(op, tri.shape), device)
+    return pos, tri, ranges, _plan(op, device, shape, tri.shape, size, (len(ranges), longest))
 
 
-def _prepare(op: str, pos: Tensor, tri: Tensor, resolution: Any, ranges: Tensor | None) -> tuple[Tensor, _Scene]:
-    pos = positions(op, pos, None)
-    tri = triangles(op, tri, pos.device)
-    height, width = read_resolution(op, resolution, MAX_EXTENT)
-    check_limit(op, "the number of 8 x 8 tiles in resolution", _count_tiles(height, width), _MAX_TILES_PER_IMAGE)
-    if pos.ndim == 3:
-        return pos, _Scene(tri, None, tri.shape[0], pos.shape[0], height, width)
-    if ranges is None:
+@planner
+def _plan(
+    op: str, device: torch.device, pos: Size, tri: Size, size: tuple[int, int], ranges: tuple[int, int] | None
+) -> _Plan:
+    """`ranges` is their number and a bound on their lengths."""
+    vertices, count, (height, width) = count_vertices(op, pos), count_triangles(op, tri), size
+    tiles = -(-height // _TILE_SIDE) * -(-width // _TILE_SIDE)
+    check_limit(op, "the number of 8 x 8 tiles in resolution", tiles, _MAX_TILES_PER_IMAGE)
+    if len(pos) == 2 and ranges is None:
         raise shape_error(op, "pos", "[batch, vertices, 4] unless ranges is given", pos)
-    ranges, longest = _read_ranges(op, ranges, tri.shape[0], pos.device)
-    return pos, _Scene(tri, ranges, longest, ranges.shape[0], height, width)
+    batch, items_per_image = ranges or (pos[0], count)
+    pixels, items = batch * height * width, batch * items_per_image
+    _, large, _ = kernels = tuple(
+        _FORWARD.kernel(f"rasterize_{name}", device) for name in ("small", "large", "resolve")
+    )
+
+    # Working in passes bounds the queue in advance, so no count has to be read back.
+    per_pass, passes = min(_MAX_ITEMS_PER_PASS, _MAX_QUEUED_TILES // tiles), []
+    for tally, first in enumerate(range(0, items, per_pass), pixels):
+        length = min(per_pass, items - first)
+        passes.append((tally, first, length, min(2 * large.resident_threads, length * tiles * large.wave)))
+    queue = pixels + len(passes)
+    sizes = count, vertices, 0 if ranges else vertices, width, height, pixels
+    drawing_sizes = count, vertices, items_per_image, width, height, queue
+    return _Plan(
+        device, (batch, height, width, 4), sizes, queue + min(items, per_pass), drawing_sizes, tuple(passes), kernels
+    )
 
 
 def _read_ranges(op: str, ranges: Tensor, count: int, device: torch.device) -> tuple[Tensor, int]:
@@ -111,59 +139,37 @@ def _read_ranges(op: str, ranges: Tensor, count: int, device: torch.device) -> t
     return upload(ranges, device), min(max((length for _, length in pairs), default=0), count)
 
 
-def _count_tiles(height: int, width: int) -> int:
-    return -(-height // _TILE_SIDE) * -(-width // _TILE_SIDE)
-
-
-def _draw(pos: Tensor, scene: _Scene, peeled: Tensor | None, grad_db: bool) -> tuple[Tensor, Tensor, Tensor]:
-    cells = _find_visible(pos, scene, peeled)
-    rast, rast_db = _Rasterize.call(pos, scene, cells, grad_db)
-    return rast, rast_db, cells
-
-
-def _find_visible(pos: Tensor, scene: _Scene, peeled: Tensor | None) -> Tensor:
-    """The visibility buffer. Working in passes bounds the queue in advance, so no count has to be read back."""
-    tri, ranges, items_per_image, batch, height, width = scene
-    device, pixels, items = pos.device, batch * height * width, batch * items_per_image
-    tiles = _count_tiles(height, width)
-    per_pass = min(_MAX_ITEMS_PER_PASS, _MAX_QUEUED_TILES // tiles)
-    passes = range(0, items, per_pass)
-    small, large = _FORWARD.kernel("rasterize_small", device), _FORWARD.kernel("rasterize_large", device)
-
-    # Behind the pixels lie a tally for each pass, and then the queue.
-    queue = pixels + len(passes)
-    cells = empty(queue + min(items, per_pass), dtype=torch.int64, device=device)
-    clear(cells, 8 * queue, device)
-    common = pos, tri, ranges, peeled, cells, tri.shape[0], pos.shape[-2], items_per_image, width, height, queue
-    for tally, first in enumerate(passes, pixels):
-        count = min(per_pass, items - first)
-        small.launch(count, *common, tally, first, count)
-        large.launch(min(2 * large.resident_threads, count * tiles * large.wave), *common, tally, first)
+def _find_visible(pos: Tensor, tri: Tensor, ranges: Tensor | None, plan: _Plan, peeled: Tensor | None) -> Tensor:
+    """The visibility buffer."""
+    device, _, _, length, sizes, passes, (small, large, _) = plan
+    cells = empty(length, dtype=torch.int64, device=device)
+    clear(cells, 8 * sizes[-1], device)
+    for tally, first, count, threads in passes:
+        small.launch_unchecked(count, pos, tri, ranges, peeled, cells, *sizes, tally, first, count)
+        large.launch_unchecked(threads, pos, tri, ranges, peeled, cells, *sizes, tally, first)
     return cells
 
 
 class _Rasterize(KernelFunction):
     @staticmethod
-    def compute(pos: Tensor, scene: _Scene, cells: Tensor, grad_db: bool) -> tuple[Tensor, Tensor]:
-        device, sizes = pos.device, scene.sizes(pos)
-        rast = empty(scene.batch, scene.height, scene.width, 4, device=device)
+    def compute(pos: Tensor, tri: Tensor, cells: Tensor, plan: _Plan, grad_db: bool) -> tuple[Tensor, Tensor]:
+        device, shape, sizes, _, _, _, (_, _, resolve) = plan
+        rast = empty(*shape, device=device)
         rast_db = empty_like(rast, device)
-        _FORWARD.kernel("rasterize_resolve", device).launch(sizes[-1], pos, scene.tri, cells, rast, rast_db, *sizes)
+        resolve.launch_unchecked(sizes[-1], pos, tri, cells, rast, rast_db, *sizes)
         return rast, rast_db
 
     @staticmethod
-    def forward(ctx: Any, pos: Tensor, scene: _Scene, cells: Tensor, grad_db: bool) -> tuple[Tensor, Tensor]:
-        rast, rast_db = _Rasterize.compute(pos, scene, cells, grad_db)
+    def forward(ctx: Any, pos: Tensor, tri: Tensor, cells: Tensor, plan: _Plan, grad_db: bool) -> tuple[Tensor, Tensor]:
+        rast, rast_db = _Rasterize.compute(pos, tri, cells, plan, grad_db)
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(pos, scene.tri, rast)
-        ctx.sizes, ctx.grad_db = scene.sizes(pos), grad_db
+        ctx.save_for_backward(pos, tri, rast)
+        ctx.call = plan.device, plan.sizes, grad_db
         return rast, rast_db
 
     @staticmethod
     def gradients(ctx: Any, grad_rast: Tensor | None, grad_rast_db: Tensor | None) -> tuple[Tensor | None, ...]:
-        pos, tri, rast = ctx.saved_tensors
-        device = pos.device
-        grad_pos = zeros_like(pos, device)
-        grads = grad_rast, grad_rast_db if ctx.grad_db else None, grad_pos
-        _BACKWARD.kernel("rasterize_backward", device).launch(ctx.sizes[-1], pos, tri, rast, *grads, *ctx.sizes)
-        return grad_pos, None, None, None
+        (pos, tri, rast), (device, sizes, grad_db) = ctx.saved_tensors, ctx.call
+        grad_pos, kernel = zeros_like(pos, device), _BACKWARD.kernel("rasterize_backward", device)
+        kernel.launch(sizes[-1], pos, tri, rast, grad_rast, grad_rast_db if grad_db else None, grad_pos, *sizes)
+        return grad_pos, None, None, None, None

@@ -4,12 +4,23 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from torch import Tensor
+import torch
+from torch import Size, Tensor
 
 from any3d.arguments import choose, floats, shape_error
 from any3d.autograd import KernelFunction, untraced
-from any3d.mesh.mip import Mip, Pyramid, mip_backward, mip_floats, mip_forward, pack_levels, read_texture
-from any3d.runtime import Program, empty, empty_like, zeros
+from any3d.mesh.mip import (
+    Mip,
+    MipPlan,
+    Pyramid,
+    lay_out,
+    mip_backward,
+    mip_forward,
+    pack_levels,
+    plan_mips,
+    read_max_level,
+)
+from any3d.runtime import Kernel, Program, empty, empty_like, planner, zeros, zeros_like
 
 _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
 _OP = "texture"
@@ -51,110 +62,115 @@ def texture(
     Returns:
         [batch, height, width, channels]. Gradients reach every tensor that the filter is continuous in.
     """
-    if isinstance(uv_da, Tensor) and uv_da.shape[-1:] == (0,) and (filter_mode != "auto" or mip_level_bias is not None):
+    if (filter_mode != "auto" or mip_level_bias is not None) and isinstance(uv_da, Tensor) and uv_da.shape[-1:] == (0,):
         uv_da = None  # what `interpolate` returns without `diff_attrs`
     chooses_level = uv_da is not None or mip_level_bias is not None
     if filter_mode == "auto":
         filter_mode = "linear-mipmap-linear" if chooses_level else "linear"
-    filter_name = choose(_OP, "filter_mode", filter_mode, _FILTERS)
-    boundary_name = choose(_OP, "boundary_mode", boundary_mode, _BOUNDARIES)
-    tex, pyramid = read_texture(_OP, tex, boundary_mode == "cube", max_mip_level)
-    uv = _read_uv(uv, tex)
+    modes = choose(_OP, "filter_mode", filter_mode, _FILTERS), choose(_OP, "boundary_mode", boundary_mode, _BOUNDARIES)
+    tex, max_level = floats(_OP, "tex", tex), read_max_level(_OP, max_mip_level)
+    device = tex.device
+    uv = floats(_OP, "uv", uv, device)
+    if "mipmap" not in filter_mode:
+        return _Texture.call(tex, None, uv, None, None, _plan(device, tex.shape, uv.shape, None, None, modes, 0, False))
+    if not chooses_level:
+        raise ValueError(f"{_OP}: filter_mode {filter_mode!r} needs uv_da or mip_level_bias, got neither")
 
-    mips, own_levels = None, False
-    if "mipmap" in filter_mode:
-        if not chooses_level:
-            raise ValueError(f"{_OP}: filter_mode {filter_mode!r} needs uv_da or mip_level_bias, got neither")
-        uv_da = _read_per_pixel("uv_da", uv_da, uv, 2 * uv.shape[3])
-        mip_level_bias = _read_per_pixel("mip_level_bias", mip_level_bias, uv)
-        mips, pyramid = _read_mip(mip, tex, pyramid)
-        own_levels = mip is not None and not isinstance(mip, Mip)
-    else:
-        uv_da, mip_level_bias, pyramid = None, None, pyramid.limited(0)
-
-    batch, height, width, _ = uv.shape
-    defines = {"CHANNELS": pyramid.channels, "FILTER": filter_name, "BOUNDARY": boundary_name}
-    call = _Call(pyramid, own_levels, defines, (*pyramid[:4], height * width, batch * height * width))
-    return _Texture.call(tex, mips, uv, uv_da, mip_level_bias, call)
-
-
-class _Call(NamedTuple):
-    pyramid: Pyramid
-    own_levels: bool
-    defines: dict[str, Any]
-    sizes: tuple[int, ...]
-    """The trailing arguments of both kernels, which end with the number of pixels."""
-
-
-def _read_uv(uv: Any, tex: Tensor) -> Tensor:
-    uv = floats(_OP, "uv", uv, tex.device)
-    shape, components = uv.shape, 3 if tex.ndim == 5 else 2
-    if len(shape) != 4 or shape[3] != components:
-        raise shape_error(_OP, "uv", f"[batch, height, width, {components}]", uv)
-    if tex.shape[0] not in (1, shape[0]):
-        raise ValueError(f"{_OP}: the batch size of tex must be 1 or {shape[0]} like that of uv, got {tex.shape[0]}")
-    return uv
-
-
-def _read_per_pixel(name: str, value: Any, uv: Tensor, *components: int) -> Tensor | None:
-    if value is None:
-        return None
-    value = floats(_OP, name, value, uv.device)
-    batch, height, width, _ = uv.shape
-    if value.shape != (batch, height, width, *components):
-        raise shape_error(_OP, name, f"{[batch, height, width, *components]} to go with uv", value)
-    return value
-
-
-def _read_mip(mip: Any, tex: Tensor, pyramid: Pyramid) -> tuple[Tensor | None, Pyramid]:
+    uv_da = None if uv_da is None else floats(_OP, "uv_da", uv_da, device)
+    bias = None if mip_level_bias is None else floats(_OP, "mip_level_bias", mip_level_bias, device)
+    shapes = tex.shape, uv.shape, None if uv_da is None else uv_da.shape, None if bias is None else bias.shape
     if mip is None:
-        return mip_forward(tex, pyramid), pyramid
-    if isinstance(mip, Mip):
-        if mip.texture_shape != tex.shape or mip.texels.device != tex.device:
+        plan = _plan(device, *shapes, modes, max_level, True)
+        mips = None if plan.mips is None else mip_forward(tex, plan.mips)
+    elif isinstance(mip, Mip):
+        if mip.texture_shape != tex.shape or mip.texels.device != device:
             raise ValueError(
-                f"{_OP}: mip must be built from a texture like tex, {list(tex.shape)} on {tex.device}, "
+                f"{_OP}: mip must be built from a texture like tex, {list(tex.shape)} on {device}, "
                 f"got one for {list(mip.texture_shape)} on {mip.texels.device}"
             )
-        return mip.texels, pyramid.limited(mip.last_level)
-    if not isinstance(mip, list | tuple):
+        plan, mips = _plan(device, *shapes, modes, min(max_level, mip.last_level), True), mip.texels
+    elif isinstance(mip, list | tuple):
+        plan = _plan(device, *shapes, modes, min(max_level, len(mip)), False)
+        mips = pack_levels(_OP, mip, tex, plan.pyramid)
+    else:
         raise TypeError(f"{_OP}: mip must be a prebuilt mip stack or a list of tensors, got {type(mip).__name__}")
-    return pack_levels(_OP, mip, tex, pyramid), pyramid.limited(len(mip))
+    return _Texture.call(tex, mips, uv, uv_da, bias, plan)
+
+
+class _Plan(NamedTuple):
+    device: torch.device
+    shape: tuple[int, ...]
+    sizes: tuple[int, ...]
+    """The trailing arguments of both kernels, which end with the number of pixels."""
+    forward: Kernel
+    backward: Kernel
+    pyramid: Pyramid
+    mips: MipPlan | None
+    """If there are levels that follow from the texture, and so pass their gradient on to it."""
+
+
+@planner
+def _plan(
+    device: torch.device,
+    tex: Size,
+    uv: Size,
+    uv_da: Size | None,
+    bias: Size | None,
+    modes: tuple[str, str],
+    max_level: int,
+    levels_follow: bool,
+) -> _Plan:
+    pyramid, components = lay_out(_OP, tex, modes[1] == "CUBE", max_level), 3 if len(tex) == 5 else 2
+    if len(uv) != 4 or uv[3] != components:
+        raise shape_error(_OP, "uv", f"[batch, height, width, {components}]", uv)
+    image = batch, height, width = uv[:3]
+    if tex[0] not in (1, batch):
+        raise ValueError(f"{_OP}: the batch size of tex must be 1 or {batch} like that of uv, got {tex[0]}")
+    for name, shape, expected in (("uv_da", uv_da, (*image, 2 * components)), ("mip_level_bias", bias, image)):
+        if shape is not None and shape != expected:
+            raise shape_error(_OP, name, f"{list(expected)} to go with uv", shape)
+
+    defines = {"CHANNELS": pyramid.channels, "FILTER": modes[0], "BOUNDARY": modes[1]}
+    forward, backward = (_PROGRAM.kernel(f"{_OP}_{way}", device, **defines) for way in ("forward", "backward"))
+    sizes = *pyramid[:4], height * width, batch * height * width
+    mips = plan_mips(device, pyramid) if levels_follow and pyramid.last_level else None
+    return _Plan(device, (*image, pyramid.channels), sizes, forward, backward, pyramid, mips)
 
 
 class _Texture(KernelFunction):
     @staticmethod
     def compute(
-        tex: Tensor, mips: Tensor | None, uv: Tensor, uv_da: Tensor | None, bias: Tensor | None, call: _Call
+        tex: Tensor, mips: Tensor | None, uv: Tensor, uv_da: Tensor | None, bias: Tensor | None, plan: _Plan
     ) -> Tensor:
-        device, sizes, (batch, height, width, _) = tex.device, call.sizes, uv.shape
-        out = empty(batch, height, width, call.pyramid.channels, device=device)
-        kernel = _PROGRAM.kernel("texture_forward", device, **call.defines)
-        kernel.launch(sizes[-1], tex, mips, uv, uv_da, bias, out, *sizes)
+        device, shape, sizes, kernel, _, _, _ = plan
+        out = empty(*shape, device=device)
+        kernel.launch_unchecked(sizes[-1], tex, mips, uv, uv_da, bias, out, *sizes)
         return out
 
     @staticmethod
     def forward(
-        ctx: Any, tex: Tensor, mips: Tensor | None, uv: Tensor, uv_da: Tensor | None, bias: Tensor | None, call: _Call
+        ctx: Any, tex: Tensor, mips: Tensor | None, uv: Tensor, uv_da: Tensor | None, bias: Tensor | None, plan: _Plan
     ) -> Tensor:
         ctx.save_for_backward(tex, mips, uv, uv_da, bias)
-        ctx.call = call
-        return _Texture.compute(tex, mips, uv, uv_da, bias, call)
+        ctx.plan = plan
+        return _Texture.compute(tex, mips, uv, uv_da, bias, plan)
 
     @staticmethod
     def gradients(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
         inputs = tex, mips, uv, uv_da, bias = ctx.saved_tensors
-        device, (pyramid, own_levels, defines, sizes) = tex.device, ctx.call
+        device, _, sizes, _, kernel, _, mip_plan = ctx.plan
         wants_tex, wants_mips, wants_uv, wants_da, wants_bias, _ = ctx.needs_input_grad
         grad_texels = grad_tex = grad_mips = None
-        if wants_tex or wants_mips:
-            grad_texels = zeros(tex.numel() + (mips.numel() if wants_mips else mip_floats(pyramid)), device=device)
+        if (wants_tex or wants_mips) and mips is not None:
+            grad_texels = zeros(tex.numel() + mips.numel(), device=device)
             grad_tex = grad_texels.as_strided(tex.shape, tex.stride()) if wants_tex else None
             grad_mips = grad_texels[tex.numel() :] if wants_mips else None
+        elif wants_tex:
+            grad_texels = grad_tex = zeros_like(tex, device)
         grad_uv = empty_like(uv, device) if wants_uv else None
         grad_da = empty_like(uv_da, device) if wants_da else None
         grad_bias = empty_like(bias, device) if wants_bias else None
-        kernel = _PROGRAM.kernel("texture_backward", device, **defines)
         kernel.launch(sizes[-1], *inputs, grad_out, grad_texels, grad_uv, grad_da, grad_bias, *sizes)
-        if grad_texels is not None and pyramid.last_level and not own_levels:
-            mip_backward(grad_texels, pyramid)
+        if grad_texels is not None and mip_plan is not None:
+            mip_backward(grad_texels, mip_plan)
         return grad_tex, grad_mips, grad_uv, grad_da, grad_bias, None

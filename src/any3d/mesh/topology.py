@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from any3d.autograd import untraced
-from any3d.mesh.inputs import triangles
+from any3d.mesh.inputs import count_triangles, triangles
 from any3d.runtime import Program, clear, empty
 
 _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
@@ -24,14 +24,14 @@ class Topology(NamedTuple):
 @untraced
 def build_topology(tri: Tensor) -> Topology:
     """Index the edges of a mesh whose triangles do not change, for the `topology` argument of `antialias`."""
-    return index_edges(triangles("build_topology", tri, None))
+    tri = triangles("build_topology", tri, None)
+    return index_edges(tri, count_triangles("build_topology", tri.shape), tri.device)
 
 
-def index_edges(tri: Tensor) -> Topology:
+def index_edges(tri: Tensor, count: int, device: torch.device) -> Topology:
     """`build_topology` for triangles that have been checked."""
-    device, count = tri.device, tri.shape[0]
     buckets = 3 * count + 1
     table = empty(buckets + 3 * count, dtype=torch.int32, device=device)
     clear(table, 4 * buckets, device)
-    _PROGRAM.kernel("build_topology", device).launch(3 * count, tri, table, count, buckets)
+    _PROGRAM.kernel("build_topology", device).launch_unchecked(3 * count, tri, table, count, buckets)
     return Topology(count, buckets, table)

@@ -15,6 +15,6 @@ if torch.__version__ < "2.4.0a0":  # a TorchVersion, which compares as a version
     raise ImportError(f"any3d needs PyTorch 2.4 or later, found {torch.__version__}")
 
 from any3d.runtime.memory import aligned, clear, empty, empty_like, upload, zeros, zeros_like
-from any3d.runtime.program import Kernel, Program
+from any3d.runtime.program import Kernel, Program, planner
 
-__all__ = ["Kernel", "Program", "aligned", "clear", "empty", "empty_like", "upload", "zeros", "zeros_like"]
+__all__ = ["Kernel", "Program", "aligned", "clear", "empty", "empty_like", "planner", "upload", "zeros", "zeros_like"]

@@ -29,6 +29,14 @@ def call(threads, *arguments):
         launch((threads + {block} - 1) // {block}, 1, pointers)
     elif threads:
         launch(*fold(threads), pointers)
+
+def call_unchecked(threads, {names}):
+    packed, pointers = buffer.parts
+    pack_into(packed, 0, {values})
+    if 0 < threads <= {row_threads}:
+        launch((threads + {block} - 1) // {block}, 1, pointers)
+    elif threads:
+        launch(*fold(threads), pointers)
 """
 _TENSOR = """\
         if a{i} is None:
@@ -50,7 +58,8 @@ class _ArgumentBuffer(threading.local):
 
 def bind(
     signature: Signature, launch: Launcher, device: torch.device, block: int, max_grid: tuple[int, int]
-) -> Callable[..., None]:
+) -> tuple[Callable[..., None], Callable[..., None]]:
+    """The launch that checks its arguments, and the one that trusts them."""
     max_width, max_height = max_grid
 
     def fold(threads: int) -> tuple[int, int]:
@@ -65,6 +74,9 @@ def bind(
     parameters = signature.parameters
     code = _FUNCTION.format(
         names=", ".join(f"a{i}" for i in range(len(parameters))),
+        values=", ".join(
+            f"0 if a{i} is None else a{i}.data_ptr()" if p.dtypes else f"a{i}" for i, p in enumerate(parameters)
+        ),
         tensors="".join(
             _TENSOR.format(i=i, elsewhere=elsewhere, alignment=p.alignment)
             for i, p in enumerate(parameters)
@@ -84,4 +96,4 @@ def bind(
         "fold": fold,
     }
     exec(compile(code, f"<launch of {signature.name}>", "exec"), scope)
-    return scope["call"]
+    return scope["call"], scope["call_unchecked"]

@@ -9,7 +9,7 @@ from any3d.runtime.devices import backends
 from any3d.runtime.program import Program
 
 _PROGRAM = Program(Path(__file__).with_name("clear.hip"))
-_WIDEST_ACCESS = 16
+WIDEST_ACCESS = 16
 
 
 def empty(*shape: int, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -44,12 +44,12 @@ def zeros_like(like: Tensor, device: torch.device) -> Tensor:
 
 def clear(tensor: Tensor, size: int, device: torch.device) -> None:
     """Set the first `size` bytes of a fresh tensor to zero. `size` is a multiple of 4."""
-    _PROGRAM.kernel("clear", device).launch((size + 15) // 16, tensor, size // 4)
+    _PROGRAM.kernel("clear", device).launch_unchecked((size + 15) // 16, tensor, size // 4)
 
 
 def aligned(tensor: Tensor) -> Tensor:
     """`tensor` itself if it is contiguous and aligned for vector loads, or else a copy that is."""
-    if tensor.is_contiguous() and not tensor.data_ptr() % _WIDEST_ACCESS:
+    if tensor.is_contiguous() and not tensor.data_ptr() % WIDEST_ACCESS:
         return tensor
     return tensor.clone(memory_format=torch.contiguous_format)
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
@@ -13,6 +13,8 @@ from any3d.runtime.backend import Backend
 from any3d.runtime.binding import bind
 from any3d.runtime.devices import backends
 from any3d.runtime.source import Defines, Source, read_source
+
+_Plan = TypeVar("_Plan")
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,11 @@ class Kernel:
     """`launch(threads, *arguments)` runs at least that many threads, in whole blocks, on the current stream.
 
     Each argument is checked against its declared type. None is a null pointer.
+    """
+    launch_unchecked: Callable[..., None]
+    """The same, for tensors that the caller has just checked or made. The checking mode checks them all the same.
+
+    Not for a backward pass: a saved tensor's `data` may have been replaced since.
     """
     block: int
     wave: int
@@ -55,8 +62,15 @@ class Program:
         target = backend.target(source)
         block = target.block_size(source)
         for name, launcher in backend.load(source, target.build(source, defines)).items():
-            launch = bind(source.signatures[name], launcher, device, block, backend.max_grid(block))
+            launch, unchecked = bind(source.signatures[name], launcher, device, block, backend.max_grid(block))
             self._kernels[(name, backend, *defines.items())] = Kernel(
-                launch, block, target.wave, backend.resident_threads
+                launch, launch if backend.poisons else unchecked, block, target.wave, backend.resident_threads
             )
         return self._kernels[(wanted, backend, *defines.items())]
+
+
+def planner(plan: Callable[..., _Plan]) -> Callable[..., _Plan]:
+    """Caches a function from a device, shapes and modes to what an op launches, so that a loop works it out once."""
+    cached = functools.lru_cache(maxsize=256)(plan)
+    backends.dependants.add(cached)
+    return cached

@@ -99,7 +99,7 @@ def load(variant: Variant, device: torch.device) -> Callable[..., None]:
     )
     source = Source(_path(variant.module), "", {variant.name: signature}, block, False, (), shared_bytes)
     one_row = backend.max_grid(block)[0], 1
-    launch = bind(signature, backend.load(source, code)[variant.name], device, block, one_row)
+    launch, _ = bind(signature, backend.load(source, code)[variant.name], device, block, one_row)
     return lambda programs, *arguments: launch(programs * block, *arguments, None, None)
 
 
