@@ -4,17 +4,18 @@ python benchmarks/launch.py [--device cuda]
 """
 
 import argparse
+import functools
+import importlib.util
 import os
 import statistics
 import tempfile
 import time
-from pathlib import Path
 
 import torch
 
+import any3d
 from any3d import mesh
 from any3d.mesh import shapes
-from any3d.runtime import Program
 
 # As many arguments as the longest list in the package, texture_backward's.
 TENSORS, SCALARS = 10, 6
@@ -34,20 +35,37 @@ def first_step_seconds(device, synchronize):
     return time.perf_counter() - start
 
 
-def launch_microseconds(folder, device, synchronize):
-    """Looking the kernel up, checking and packing its arguments, and the driver's call."""
-    parameters = [f"float* t{i}" for i in range(TENSORS)] + [f"int s{i}" for i in range(SCALARS)]
-    path = Path(folder, "idle.hip")
-    path.write_text(f"#pragma any3d generic\nKERNEL idle({', '.join(parameters)}) {{}}\n")
-    program, tensor = Program(path), torch.zeros(4, device=device)
-    arguments, device, times = [tensor] * TENSORS + [1] * SCALARS, tensor.device, []
+def host_microseconds(call, synchronize):
+    times = []
     for _ in range(50):
         synchronize()
         start = time.perf_counter()
         for _ in range(200):  # few enough that the driver's queue never fills
-            program.kernel("idle", device, CHANNELS=3).launch(1, *arguments)
+            call()
         times.append((time.perf_counter() - start) / 200)
     return statistics.median(times) * 1e6
+
+
+def launches(device):
+    """A launch looks its kernel up, checks and packs its arguments, and calls the driver."""
+    for tensors, scalars in ((2, 1), (TENSORS, SCALARS)):
+        parameters = [f"float* t{i}" for i in range(tensors)] + [f"int s{i}" for i in range(scalars)]
+        source, what = (
+            f'extern "C" __global__ void idle({", ".join(parameters)}) {{}}',
+            f"{tensors + scalars} arguments",
+        )
+        arguments = [torch.zeros(4, device=device)] * tensors + [1] * scalars
+        yield f"any3d.Kernel, {what}", functools.partial(any3d.Kernel(source), *arguments, threads=1)
+        if device.type == "cuda" and importlib.util.find_spec("cupy"):
+            import cupy
+
+            arguments = (cupy.zeros(4, "float32"),) * tensors + (cupy.int32(1),) * scalars
+            yield (
+                f"CuPy's RawKernel, {what}",
+                functools.partial(cupy.RawKernel(source, "idle"), (1,), (256,), arguments),
+            )
+    op = any3d.register_op("idle", "KERNEL idle(const float* x, float* out, i64 x_numel) {}", lambda x: x)
+    yield "a registered op, with its output", functools.partial(op, torch.zeros(4, device=device))
 
 
 def main():
@@ -59,8 +77,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         os.environ["ANY3D_CACHE"] = folder
         print(f"first training step, cold cache: {first_step_seconds(device, synchronize):.2f} s")
-        microseconds = launch_microseconds(folder, device, synchronize)
-        print(f"one launch with {TENSORS} tensors and {SCALARS} scalars: {microseconds:.1f} us")
+        for name, call in launches(device):
+            print(f"{name}: {host_microseconds(call, synchronize):.1f} us")
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 
+import any3d
 from any3d.mesh import shapes
 
 STAND_INS = {"spot": (61, 48), "bunny": (230, 151)}
@@ -187,12 +188,13 @@ def main():
     parser.add_argument("--data", type=Path, help="a folder with spot.obj and bunny.obj")
     parser.add_argument("--json", type=Path, help="write the times here")
     parser.add_argument("--against", type=Path, help="the other side's --json, from the same machine")
+    parser.add_argument("--capture", action="store_true", help="replay each call as a graph; for mesh under any3d")
     args = parser.parse_intermixed_args()
     torch.manual_seed(0)
     results, other = {}, json.loads(args.against.read_text()) if args.against else {}
     for name, call in FAMILIES[args.family](args.device, args.data):
         if any(fnmatch.fnmatch(name, p) for p in args.patterns):
-            results[name] = median_ms(call, args.device)
+            results[name] = median_ms(any3d.capture(call) if args.capture else call, args.device)
             ratio = f"{other[name] / results[name]:8.2f}x" if name in other else ""
             memory = "" if args.device == "cpu" else f"{peak_megabytes(call):9.1f} MB"
             print(f"{name:40}{results[name]:10.3f} ms{memory}{ratio}", flush=True)

@@ -4,17 +4,25 @@ Importing this package does not import PyTorch, because `any3d run` imports it a
 """
 
 import importlib
-from types import ModuleType
 
 from any3d.dropin import install
 
+TYPE_CHECKING = False  # `typing` is too slow to import at every start of Python
+if TYPE_CHECKING:
+    from typing import Any
+
+    from any3d.custom import Graph, Kernel, Session, is_available, register_op
+    from any3d.custom.capture import capture
+
 __version__ = "0.1.0"
-__all__ = ["__version__", "install"]
+__all__ = ["Graph", "Kernel", "Session", "__version__", "capture", "install", "is_available", "register_op"]
 
 _LAZY_PACKAGES = ("attention", "geometry", "mesh", "sparse", "splat")
 
 
-def __getattr__(name: str) -> ModuleType:
+def __getattr__(name: str) -> "Any":
     if name in _LAZY_PACKAGES:
         return importlib.import_module(f"{__name__}.{name}")
+    if name in __all__:
+        return getattr(importlib.import_module(f"{__name__}.custom"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

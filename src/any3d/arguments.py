@@ -13,7 +13,7 @@ INT32_MAX = 2**31 - 1
 ALL_FLOATS = torch.float32, torch.float16, torch.bfloat16, torch.float64
 
 _T = TypeVar("_T")
-_FLOATS = torch.float32, torch.float16, torch.bfloat16
+FLOATS = torch.float32, torch.float16, torch.bfloat16
 _INDICES = torch.int32, torch.int64
 
 
@@ -21,7 +21,7 @@ def floats(op: str, name: str, value: Any, device: torch.device | None = None) -
     """`value` as a float32 tensor that a kernel can read. Gradients flow back through any conversion."""
     if _is_ready(value, torch.float32, device):
         return value
-    check_tensor(op, name, value, device, _FLOATS)
+    check_tensor(op, name, value, device, FLOATS)
     return aligned(value.float())
 
 

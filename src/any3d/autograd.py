@@ -14,14 +14,31 @@ _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
 
+_TRACED_FORMS: dict[str, Callable[..., Any]] = {}
+
+
 def untraced(op: Callable[_P, _R]) -> Callable[_P, _R]:
-    """Under `torch.compile`, break the graph and run `op` as it is. The compiler is slow to import, so only then."""
+    """In place of `op`, `torch.compile` traces its `traced_form`, or else breaks the graph to run it."""
+    name = f"{op.__module__}.{op.__qualname__}"
 
     @functools.wraps(op)
     def wrapper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-        return (torch.compiler.disable(op) if torch.compiler.is_compiling() else op)(*args, **kwargs)
+        if not torch.compiler.is_compiling():
+            return op(*args, **kwargs)
+        # The compiler is slow to import, so `disable` is not called before it runs.
+        return (_TRACED_FORMS[name] if name in _TRACED_FORMS else torch.compiler.disable(op))(*args, **kwargs)
 
     return wrapper
+
+
+def traced_form(op: Callable[..., Any]) -> Callable[[Callable[_P, _R]], Callable[_P, _R]]:
+    """Marks a function that does what an `untraced` op does, through `torch.library`, whose dispatch is slower."""
+
+    def mark(form: Callable[_P, _R]) -> Callable[_P, _R]:
+        _TRACED_FORMS[f"{op.__module__}.{op.__qualname__}"] = form
+        return form
+
+    return mark
 
 
 class _KernelFunctionMeta(FunctionMeta):

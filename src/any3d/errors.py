@@ -13,5 +13,9 @@ class LaunchError(RuntimeError):
     """A kernel could not be loaded or launched, or broke a rule that the checking mode enforces."""
 
 
+class CaptureError(RuntimeError):
+    """A function cannot be recorded as a graph, or its recording does not do what it does."""
+
+
 class CommandError(Exception):
     """A command cannot do what it was asked. The message is all that its user needs to see."""

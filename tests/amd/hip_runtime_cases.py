@@ -8,7 +8,7 @@ import threading
 import pytest
 import torch
 
-from amd import simulated_gpu
+from amd.simulated_gpu import COMPUTE_UNITS, Hip
 from any3d.errors import LaunchError
 from any3d.runtime import Program
 from any3d.runtime.catalog import package_sources
@@ -24,30 +24,6 @@ SOURCE = """KERNEL mixed(u8 a, float* out, int b, i64 c, float d, double e, cons
 }"""
 
 
-class Hip:
-    """The runtime, loaded before any3d looks for it, as PyTorch would have done."""
-
-    def __init__(self, folder):
-        self.dispatches, self.streams = simulated_gpu.start(os.environ["SIMULATED_CARD"], folder), {}
-        self.library = ctypes.CDLL("libamdhip64.so.7")
-        self.call("Init", 0)
-
-    def call(self, name, *arguments):
-        assert getattr(self.library, f"hip{name}")(*arguments) == 0, name
-
-    def result(self, name, *arguments, kind=ctypes.c_void_p):
-        value = kind()
-        self.call(name, ctypes.byref(value), *arguments)
-        return value.value
-
-    def dispatch_of(self, kernel, threads, *arguments):
-        self.dispatches.clear()
-        kernel.launch(threads, *arguments)
-        self.call("DeviceSynchronize")
-        (dispatch,) = self.dispatches
-        return dispatch
-
-
 class DeviceTensor:
     dtype = torch.float32
 
@@ -58,7 +34,7 @@ class DeviceTensor:
 
 @pytest.fixture(scope="module")
 def hip(tmp_path_factory):
-    hip = Hip(tmp_path_factory.mktemp("gpu"))
+    hip = Hip(os.environ["SIMULATED_CARD"], tmp_path_factory.mktemp("gpu"))
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("ANY3D_HIPRTC")
         patch.setattr(torch.version, "hip", "7.2")
@@ -84,7 +60,7 @@ def test_the_loaded_runtime_and_the_compiler_beside_it_are_used(hip, program):
 
 def test_every_kernel_loads_for_the_target_and_wave_size_that_the_device_reports(hip):
     backend = backends[GPU]
-    assert backend.resident_threads == simulated_gpu.COMPUTE_UNITS * 2048
+    assert backend.resident_threads == COMPUTE_UNITS * 2048
     for source in package_sources():
         target = backend.target(source)
         assert (target.name, target.wave, target.options) == (TARGET, WAVE, HipTarget(TARGET).options)

@@ -1,4 +1,4 @@
-"""A simulated GPU under AMD's real runtime, which allows only one. It records each launch and executes nothing."""
+"""A simulated GPU under AMD's real runtime, which allows only one. It records each launch."""
 
 import ctypes
 import os
@@ -20,8 +20,35 @@ class Dispatch(NamedTuple):
     arguments: bytes
 
 
-def start(arch, folder):
-    """Call before the first HIP call. Returns the list to which launches are added."""
+class Hip:
+    """The runtime, loaded before any3d looks for it, as PyTorch would have done."""
+
+    def __init__(self, arch, folder, execute=None):
+        self.dispatches, self.streams = start(arch, folder, execute), {}
+        self.library = ctypes.CDLL("libamdhip64.so.7")
+        self.call("Init", 0)
+
+    def call(self, name, *arguments):
+        assert getattr(self.library, f"hip{name}")(*arguments) == 0, name
+
+    def result(self, name, *arguments, kind=ctypes.c_void_p):
+        value = kind()
+        self.call(name, ctypes.byref(value), *arguments)
+        return value.value
+
+    def dispatch_of(self, kernel, threads, *arguments):
+        self.dispatches.clear()
+        kernel.launch(threads, *arguments)
+        self.call("DeviceSynchronize")
+        (dispatch,) = self.dispatches
+        return dispatch
+
+
+def start(arch, folder, execute=None):
+    """Call before the first HIP call. Returns the list to which launches are added.
+
+    Nothing runs, unless `execute` is given, which is called like the emulator's `dispatch`.
+    """
     model = folder / "libsimulated_gpu.so"
     subprocess.run(
         ["cc", "-O2", "-shared", "-fPIC", "-pthread", Path(__file__).with_suffix(".c"), "-o", model], check=True
@@ -42,6 +69,9 @@ def start(arch, folder):
         dispatches.append(
             Dispatch(queue, tuple(sizes[3:]), tuple(sizes[:3]), lds, 32 if properties >> 10 & 1 else 64, packed)
         )
+        if execute:
+            grid = [-(-threads // block) for threads, block in zip(sizes[3:5], sizes[:2], strict=True)]
+            execute(arch, descriptor, arguments, grid, sizes[0], 0, memory)
 
     start.callback = record  # C holds no reference
     ctypes.c_void_p.in_dll(ctypes.CDLL(str(model)), "on_dispatch").value = ctypes.cast(record, ctypes.c_void_p).value

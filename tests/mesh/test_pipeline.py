@@ -107,7 +107,8 @@ def test_works_under_inference_mode(device):
 def test_a_compiled_function_may_call_the_ops():
     pos, *rest = inputs("cpu")
     images = [
-        function(pos.requires_grad_(), *rest) for function in (torch.compile(render, backend="aot_eager"), render)
+        function(pos.requires_grad_(), *rest)
+        for function in (torch.compile(render, backend="aot_eager", fullgraph=True), render)
     ]
     assert_same_step(*[(image, *torch.autograd.grad(image.sum(), pos)) for image in images])
 

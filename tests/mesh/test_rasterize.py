@@ -170,7 +170,7 @@ def test_work_split_into_passes_gives_the_same_image(device, monkeypatch):
     whole = ids_of(pos, tri, (100, 100))
     module = importlib.import_module("any3d.mesh.rasterize")
     monkeypatch.setattr(module, "_MAX_ITEMS_PER_PASS", 100)
-    monkeypatch.setattr(module, "_plan", module._plan.__wrapped__)
+    monkeypatch.setattr(module, "plan_rasterize", module.plan_rasterize.__wrapped__)
     assert torch.equal(ids_of(pos, tri, (100, 100)), whole)
 
 

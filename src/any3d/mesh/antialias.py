@@ -47,12 +47,12 @@ def antialias(
     color = floats(_OP, "color", color)
     device = color.device
     rast, pos, tri = floats(_OP, "rast", rast, device), floats(_OP, "pos", pos, device), triangles(_OP, tri, device)
-    plan = _plan(device, color.shape, rast.shape, pos.shape, tri.shape)
+    plan = plan_antialias(device, color.shape, rast.shape, pos.shape, tri.shape)
     if not isinstance(pos_gradient_boost, _NUMBERS):
         raise TypeError(f"{_OP}: pos_gradient_boost must be a number, got {pos_gradient_boost!r}")
-    topology = index_edges(tri, plan.sizes[0], device) if topology is None else _check_topology(topology, tri)
+    topology = index_edges(tri, plan.sizes[0], device) if topology is None else check_topology(topology, tri)
     # The image is not continuous in `rast`. Inside a tuple, it does not make autograd visit the op that produced it.
-    return _Antialias.call(color, pos, (rast, tri, topology), plan, float(pos_gradient_boost))
+    return Antialias.call(color, pos, (rast, tri, topology), plan, float(pos_gradient_boost))
 
 
 class _Plan(NamedTuple):
@@ -66,7 +66,7 @@ class _Plan(NamedTuple):
 
 
 @planner
-def _plan(device: torch.device, color: Size, rast: Size, pos: Size, tri: Size) -> _Plan:
+def plan_antialias(device: torch.device, color: Size, rast: Size, pos: Size, tri: Size) -> _Plan:
     (batch, height, width), vertices, count = (
         image_shape(_OP, rast),
         count_vertices(_OP, pos),
@@ -80,7 +80,7 @@ def _plan(device: torch.device, color: Size, rast: Size, pos: Size, tri: Size) -
     return _Plan(device, batch * height * width, tiles * forward.block, sizes, forward, backward)
 
 
-def _check_topology(topology: Any, tri: Tensor) -> Topology:
+def check_topology(topology: Any, tri: Tensor) -> Topology:
     if not isinstance(topology, Topology):
         raise TypeError(f"{_OP}: topology must be a prebuilt topology or None, got {type(topology).__name__}")
     if topology.triangles != tri.shape[0] or topology.table.device != tri.device:
@@ -94,7 +94,7 @@ def _check_topology(topology: Any, tri: Tensor) -> Topology:
 _Scene = tuple[Tensor, Tensor, Topology]  # rast, tri and their topology
 
 
-class _Antialias(KernelFunction):
+class Antialias(KernelFunction):
     @staticmethod
     def compute(
         color: Tensor, pos: Tensor, scene: _Scene, plan: _Plan, boost: float, blends: Tensor | None = None
@@ -109,7 +109,7 @@ class _Antialias(KernelFunction):
         blends = empty(plan.pixels, dtype=torch.uint8, device=plan.device)
         ctx.save_for_backward(color, scene[0], pos, scene[1], blends)
         ctx.call = plan, boost
-        return _Antialias.compute(color, pos, scene, plan, boost, blends)
+        return Antialias.compute(color, pos, scene, plan, boost, blends)
 
     @staticmethod
     def gradients(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:

@@ -40,10 +40,12 @@ def interpolate(
     """
     attr = floats(_OP, "attr", attr)
     device = attr.device
-    rast, tri, wanted = floats(_OP, "rast", rast, device), triangles(_OP, tri, device), _read_diff_attrs(diff_attrs)
+    rast, tri, wanted = floats(_OP, "rast", rast, device), triangles(_OP, tri, device), read_diff_attrs(diff_attrs)
     rast_db = floats(_OP, "rast_db", rast_db, device) if wanted and rast_db is not None else None
-    plan = _plan(device, attr.shape, rast.shape, tri.shape, None if rast_db is None else rast_db.shape, wanted)
-    return _Interpolate.call(attr, rast, tri, rast_db, plan)
+    plan = plan_interpolate(
+        device, attr.shape, rast.shape, tri.shape, None if rast_db is None else rast_db.shape, wanted
+    )
+    return Interpolate.call(attr, rast, tri, rast_db, plan)
 
 
 class _Plan(NamedTuple):
@@ -55,7 +57,7 @@ class _Plan(NamedTuple):
     backward: Kernel
 
 
-def _read_diff_attrs(diff_attrs: Any) -> tuple[int, ...] | str:
+def read_diff_attrs(diff_attrs: Any) -> tuple[int, ...] | str:
     if diff_attrs is None:
         return ()
     if isinstance(diff_attrs, str) and diff_attrs == "all":
@@ -66,7 +68,7 @@ def _read_diff_attrs(diff_attrs: Any) -> tuple[int, ...] | str:
 
 
 @planner
-def _plan(
+def plan_interpolate(
     device: torch.device, attr: Size, rast: Size, tri: Size, rast_db: Size | None, wanted: tuple[int, ...] | str
 ) -> _Plan:
     if len(attr) not in (2, 3) or attr[-1] == 0:
@@ -91,7 +93,7 @@ def _plan(
     )
 
 
-class _Interpolate(KernelFunction):
+class Interpolate(KernelFunction):
     @staticmethod
     def compute(attr: Tensor, rast: Tensor, tri: Tensor, rast_db: Tensor | None, plan: _Plan) -> tuple[Tensor, Tensor]:
         device, (shape, shape_da), sizes, kernel, _ = plan
@@ -106,7 +108,7 @@ class _Interpolate(KernelFunction):
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(attr, rast, tri, rast_db)
         ctx.plan = plan
-        return _Interpolate.compute(attr, rast, tri, rast_db, plan)
+        return Interpolate.compute(attr, rast, tri, rast_db, plan)
 
     @staticmethod
     def gradients(ctx: Any, grad_out: Tensor | None, grad_out_da: Tensor | None) -> tuple[Tensor | None, ...]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Size, Tensor
 
-from any3d.arguments import check_limit, floats, integer, shape_error
+from any3d.arguments import FLOATS, check_limit, check_tensor, floats, integer, shape_error
 from any3d.autograd import untraced
 from any3d.mesh.inputs import MAX_EXTENT
 from any3d.runtime import Kernel, Program, empty, planner
@@ -30,7 +30,12 @@ class Pyramid(NamedTuple):
 
     def extent(self, level: int) -> tuple[int, int]:
         """(height, width)"""
-        return max(self.height >> level, 1), max(self.width >> level, 1)
+        return max(self.height // 2**level, 1), max(self.width // 2**level, 1)
+
+    @property
+    def mip_floats(self) -> int:
+        """The size of the buffer that holds the levels after the first."""
+        return self.channels * self.layers * sum(math.prod(self.extent(level + 1)) for level in range(self.last_level))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,27 +76,34 @@ def lay_out(op: str, tex: Size, cube: bool, max_level: int) -> Pyramid:
     height, width, channels = tex[-3:]
     longest = max(height, width)
     check_limit(op, "the height and width of tex", longest, MAX_EXTENT)
-    return Pyramid(width, height, tex[0] * (6 if cube else 1), min(longest.bit_length() - 1, max_level), channels)
+    return Pyramid(width, height, tex[0] * (6 if cube else 1), min(_halvings(longest), max_level), channels)
+
+
+def _halvings(extent: int) -> int:
+    """By comparisons, which a symbolic size allows too."""
+    count = 0
+    while extent >= 2 ** (count + 1):
+        count += 1
+    return count
 
 
 def pack_levels(op: str, levels: Sequence[Tensor], tex: Tensor, pyramid: Pyramid) -> Tensor | None:
     """The user's own levels in one buffer. Autograd takes its gradient back to each."""
-    possible = max(pyramid.height, pyramid.width).bit_length() - 1
+    possible = _halvings(max(pyramid.height, pyramid.width))
     check_limit(op, "the number of levels in mip", len(levels), possible)
     flat = []
     for i, level in enumerate(levels):
-        level = floats(op, f"mip[{i}]", level, tex.device)
+        check_tensor(op, f"mip[{i}]", level, tex.device, FLOATS)
         expected = [*tex.shape[:-3], *pyramid.extent(i + 1), pyramid.channels]
         if list(level.shape) != expected:
             raise shape_error(op, f"mip[{i}]", str(expected), level)
-        flat.append(level.view(-1))
+        flat.append(level.flatten().float())
     return torch.cat(flat) if flat else None
 
 
 class MipPlan(NamedTuple):
     device: torch.device
     floats: int
-    """The size of the buffer that holds the levels after the first."""
     forward: tuple[tuple[Kernel, int, tuple[int, ...]], ...]
     """For each launch, its kernel, threads and trailing arguments."""
     backward: tuple[tuple[Kernel, int, tuple[int, ...]], ...]
@@ -103,7 +115,7 @@ def plan_mips(device: torch.device, pyramid: Pyramid) -> MipPlan:
     up, down = (_PROGRAM.kernel(name, device, CHANNELS=channels) for name in ("mip_forward", "mip_backward"))
     return MipPlan(
         device,
-        channels * pyramid.layers * sum(math.prod(pyramid.extent(level + 1)) for level in range(last_level)),
+        pyramid.mip_floats,
         tuple(
             (up, tiles * up.block, (*size, source, steps))
             for source, steps, tiles in _launches(pyramid, _TILE.bit_length(), 1, _TILE)

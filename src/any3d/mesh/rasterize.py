@@ -39,8 +39,8 @@ def rasterize(
         `rast`, holding (u, v, z/w, triangle index + 1), and `rast_db`, holding (du/dX, du/dY, dv/dX, dv/dY).
         Both are [batch, height, width, 4] and zero on the background. z/w and the id carry no gradient.
     """
-    pos, tri, ranges, plan = _prepare("rasterize", pos, tri, resolution, ranges)
-    return _Rasterize.call(pos, tri, _find_visible(pos, tri, ranges, plan, None), plan, grad_db)
+    pos, tri, ranges, plan = read_scene("rasterize", pos, tri, resolution, ranges)
+    return Rasterize.call(pos, tri, find_visible(pos, tri, ranges, plan, None), plan, grad_db)
 
 
 class DepthPeeler:
@@ -49,7 +49,7 @@ class DepthPeeler:
     def __init__(
         self, pos: Tensor, tri: Tensor, resolution: Sequence[int], ranges: Tensor | None = None, grad_db: bool = True
     ) -> None:
-        self._scene = _prepare("DepthPeeler", pos, tri, resolution, ranges)
+        self._scene = open_scene(pos, tri, resolution, ranges)
         self._grad_db = grad_db
         self._peeled: Tensor | None = None
 
@@ -59,12 +59,24 @@ class DepthPeeler:
     def __exit__(self, *exception: object) -> None:
         self._peeled = None
 
-    @untraced
     def rasterize_next_layer(self) -> tuple[Tensor, Tensor]:
         """Like `rasterize`, for the nearest surface that lies strictly behind the last layer."""
-        pos, tri, ranges, plan = self._scene
-        self._peeled = _find_visible(pos, tri, ranges, plan, self._peeled)
-        return _Rasterize.call(pos, tri, self._peeled, plan, self._grad_db)
+        rast, rast_db, self._peeled = peel(self._scene, self._peeled, self._grad_db)
+        return rast, rast_db
+
+
+@untraced
+def open_scene(pos: Tensor, tri: Tensor, resolution: Sequence[int], ranges: Tensor | None) -> tuple[Any, ...]:
+    return read_scene("DepthPeeler", pos, tri, resolution, ranges)
+
+
+@untraced
+def peel(scene: tuple[Any, ...], peeled: Tensor | None, grad_db: bool) -> tuple[Tensor, Tensor, Tensor]:
+    """The next layer, and its visibility buffer."""
+    pos, tri, ranges, plan = scene
+    cells = find_visible(pos, tri, ranges, plan, peeled)
+    rast, rast_db = Rasterize.call(pos, tri, cells, plan, grad_db)
+    return rast, rast_db, cells
 
 
 class _Plan(NamedTuple):
@@ -81,20 +93,20 @@ class _Plan(NamedTuple):
     kernels: tuple[Kernel, ...]
 
 
-def _prepare(
+def read_scene(
     op: str, pos: Tensor, tri: Tensor, resolution: Any, ranges: Tensor | None
 ) -> tuple[Tensor, Tensor, Tensor | None, _Plan]:
     pos = floats(op, "pos", pos)
     device, shape = pos.device, pos.shape
     tri, size = triangles(op, tri, device), read_resolution(op, resolution, MAX_EXTENT)
     if ranges is None or len(shape) != 2:
-        return pos, tri, None, _plan(op, device, shape, tri.shape, size, None)
+        return pos, tri, None, plan_rasterize(op, device, shape, tri.shape, size, None)
     ranges, longest = _read_ranges(op, ranges, count_triangles(op, tri.shape), device)
-    return pos, tri, ranges, _plan(op, device, shape, tri.shape, size, (len(ranges), longest))
+    return pos, tri, ranges, plan_rasterize(op, device, shape, tri.shape, size, (len(ranges), longest))
 
 
 @planner
-def _plan(
+def plan_rasterize(
     op: str, device: torch.device, pos: Size, tri: Size, size: tuple[int, int], ranges: tuple[int, int] | None
 ) -> _Plan:
     """`ranges` is their number and a bound on their lengths."""
@@ -139,7 +151,7 @@ def _read_ranges(op: str, ranges: Tensor, count: int, device: torch.device) -> t
     return upload(ranges, device), min(max((length for _, length in pairs), default=0), count)
 
 
-def _find_visible(pos: Tensor, tri: Tensor, ranges: Tensor | None, plan: _Plan, peeled: Tensor | None) -> Tensor:
+def find_visible(pos: Tensor, tri: Tensor, ranges: Tensor | None, plan: _Plan, peeled: Tensor | None) -> Tensor:
     """The visibility buffer."""
     device, _, _, length, sizes, passes, (small, large, _) = plan
     cells = empty(length, dtype=torch.int64, device=device)
@@ -150,7 +162,7 @@ def _find_visible(pos: Tensor, tri: Tensor, ranges: Tensor | None, plan: _Plan, 
     return cells
 
 
-class _Rasterize(KernelFunction):
+class Rasterize(KernelFunction):
     @staticmethod
     def compute(pos: Tensor, tri: Tensor, cells: Tensor, plan: _Plan, grad_db: bool) -> tuple[Tensor, Tensor]:
         device, shape, sizes, _, _, _, (_, _, resolve) = plan
@@ -161,7 +173,7 @@ class _Rasterize(KernelFunction):
 
     @staticmethod
     def forward(ctx: Any, pos: Tensor, tri: Tensor, cells: Tensor, plan: _Plan, grad_db: bool) -> tuple[Tensor, Tensor]:
-        rast, rast_db = _Rasterize.compute(pos, tri, cells, plan, grad_db)
+        rast, rast_db = Rasterize.compute(pos, tri, cells, plan, grad_db)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(pos, tri, rast)
         ctx.call = plan.device, plan.sizes, grad_db

@@ -12,7 +12,6 @@ from any3d.autograd import KernelFunction, untraced
 from any3d.mesh.mip import (
     Mip,
     MipPlan,
-    Pyramid,
     lay_out,
     mip_backward,
     mip_forward,
@@ -62,39 +61,52 @@ def texture(
     Returns:
         [batch, height, width, channels]. Gradients reach every tensor that the filter is continuous in.
     """
-    if (filter_mode != "auto" or mip_level_bias is not None) and isinstance(uv_da, Tensor) and uv_da.shape[-1:] == (0,):
+    uv_da, bias, modes, max_level = read_modes(uv_da, mip_level_bias, filter_mode, boundary_mode, max_mip_level)
+    tex = floats(_OP, "tex", tex)
+    device = tex.device
+    uv = floats(_OP, "uv", uv, device)
+    uv_da = None if uv_da is None else floats(_OP, "uv_da", uv_da, device)
+    bias = None if bias is None else floats(_OP, "mip_level_bias", bias, device)
+    mips, levels_follow = None, True
+    if mip is not None and "MIPMAP" in modes[0]:
+        mips, max_level, levels_follow = read_mip(mip, tex, modes[1] == "CUBE", max_level)
+    shapes = tex.shape, uv.shape, None if uv_da is None else uv_da.shape, None if bias is None else bias.shape
+    plan = plan_texture(device, *shapes, modes, max_level, levels_follow)
+    if mips is None and plan.mips is not None:
+        mips = mip_forward(tex, plan.mips)
+    return Texture.call(tex, mips, uv, uv_da, bias, plan)
+
+
+def read_modes(
+    uv_da: Any, bias: Any, filter_mode: str, boundary_mode: str, max_mip_level: int | None
+) -> tuple[Any, Any, tuple[str, str], int]:
+    """`uv_da` and `bias` if they are used, the kernel's names for the two modes, and the last level to use."""
+    if (filter_mode != "auto" or bias is not None) and isinstance(uv_da, Tensor) and uv_da.shape[-1:] == (0,):
         uv_da = None  # what `interpolate` returns without `diff_attrs`
-    chooses_level = uv_da is not None or mip_level_bias is not None
+    chooses_level = uv_da is not None or bias is not None
     if filter_mode == "auto":
         filter_mode = "linear-mipmap-linear" if chooses_level else "linear"
     modes = choose(_OP, "filter_mode", filter_mode, _FILTERS), choose(_OP, "boundary_mode", boundary_mode, _BOUNDARIES)
-    tex, max_level = floats(_OP, "tex", tex), read_max_level(_OP, max_mip_level)
-    device = tex.device
-    uv = floats(_OP, "uv", uv, device)
+    max_level = read_max_level(_OP, max_mip_level)
     if "mipmap" not in filter_mode:
-        return _Texture.call(tex, None, uv, None, None, _plan(device, tex.shape, uv.shape, None, None, modes, 0, False))
+        return None, None, modes, 0
     if not chooses_level:
         raise ValueError(f"{_OP}: filter_mode {filter_mode!r} needs uv_da or mip_level_bias, got neither")
+    return uv_da, bias, modes, max_level
 
-    uv_da = None if uv_da is None else floats(_OP, "uv_da", uv_da, device)
-    bias = None if mip_level_bias is None else floats(_OP, "mip_level_bias", mip_level_bias, device)
-    shapes = tex.shape, uv.shape, None if uv_da is None else uv_da.shape, None if bias is None else bias.shape
-    if mip is None:
-        plan = _plan(device, *shapes, modes, max_level, True)
-        mips = None if plan.mips is None else mip_forward(tex, plan.mips)
-    elif isinstance(mip, Mip):
-        if mip.texture_shape != tex.shape or mip.texels.device != device:
+
+def read_mip(mip: Any, tex: Tensor, cube: bool, max_level: int) -> tuple[Tensor | None, int, bool]:
+    """The levels in one buffer, the last that may be used, and whether they follow from `tex`."""
+    if isinstance(mip, Mip):
+        if mip.texture_shape != tex.shape or mip.texels.device != tex.device:
             raise ValueError(
-                f"{_OP}: mip must be built from a texture like tex, {list(tex.shape)} on {device}, "
+                f"{_OP}: mip must be built from a texture like tex, {list(tex.shape)} on {tex.device}, "
                 f"got one for {list(mip.texture_shape)} on {mip.texels.device}"
             )
-        plan, mips = _plan(device, *shapes, modes, min(max_level, mip.last_level), True), mip.texels
-    elif isinstance(mip, list | tuple):
-        plan = _plan(device, *shapes, modes, min(max_level, len(mip)), False)
-        mips = pack_levels(_OP, mip, tex, plan.pyramid)
-    else:
+        return mip.texels, min(max_level, mip.last_level), True
+    if not isinstance(mip, (list, tuple)):
         raise TypeError(f"{_OP}: mip must be a prebuilt mip stack or a list of tensors, got {type(mip).__name__}")
-    return _Texture.call(tex, mips, uv, uv_da, bias, plan)
+    return pack_levels(_OP, mip, tex, lay_out(_OP, tex.shape, cube, max_level)), min(max_level, len(mip)), False
 
 
 class _Plan(NamedTuple):
@@ -104,13 +116,12 @@ class _Plan(NamedTuple):
     """The trailing arguments of both kernels, which end with the number of pixels."""
     forward: Kernel
     backward: Kernel
-    pyramid: Pyramid
     mips: MipPlan | None
     """If there are levels that follow from the texture, and so pass their gradient on to it."""
 
 
 @planner
-def _plan(
+def plan_texture(
     device: torch.device,
     tex: Size,
     uv: Size,
@@ -134,15 +145,15 @@ def _plan(
     forward, backward = (_PROGRAM.kernel(f"{_OP}_{way}", device, **defines) for way in ("forward", "backward"))
     sizes = *pyramid[:4], height * width, batch * height * width
     mips = plan_mips(device, pyramid) if levels_follow and pyramid.last_level else None
-    return _Plan(device, (*image, pyramid.channels), sizes, forward, backward, pyramid, mips)
+    return _Plan(device, (*image, pyramid.channels), sizes, forward, backward, mips)
 
 
-class _Texture(KernelFunction):
+class Texture(KernelFunction):
     @staticmethod
     def compute(
         tex: Tensor, mips: Tensor | None, uv: Tensor, uv_da: Tensor | None, bias: Tensor | None, plan: _Plan
     ) -> Tensor:
-        device, shape, sizes, kernel, _, _, _ = plan
+        device, shape, sizes, kernel, _, _ = plan
         out = empty(*shape, device=device)
         kernel.launch_unchecked(sizes[-1], tex, mips, uv, uv_da, bias, out, *sizes)
         return out
@@ -153,12 +164,12 @@ class _Texture(KernelFunction):
     ) -> Tensor:
         ctx.save_for_backward(tex, mips, uv, uv_da, bias)
         ctx.plan = plan
-        return _Texture.compute(tex, mips, uv, uv_da, bias, plan)
+        return Texture.compute(tex, mips, uv, uv_da, bias, plan)
 
     @staticmethod
     def gradients(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
         inputs = tex, mips, uv, uv_da, bias = ctx.saved_tensors
-        device, _, sizes, _, kernel, _, mip_plan = ctx.plan
+        device, _, sizes, _, kernel, mip_plan = ctx.plan
         wants_tex, wants_mips, wants_uv, wants_da, wants_bias, _ = ctx.needs_input_grad
         grad_texels = grad_tex = grad_mips = None
         if (wants_tex or wants_mips) and mips is not None:

@@ -30,8 +30,13 @@ def build_topology(tri: Tensor) -> Topology:
 
 def index_edges(tri: Tensor, count: int, device: torch.device) -> Topology:
     """`build_topology` for triangles that have been checked."""
-    buckets = 3 * count + 1
-    table = empty(buckets + 3 * count, dtype=torch.int32, device=device)
+    buckets, length = table_sizes(count)
+    table = empty(length, dtype=torch.int32, device=device)
     clear(table, 4 * buckets, device)
     _PROGRAM.kernel("build_topology", device).launch_unchecked(3 * count, tri, table, count, buckets)
     return Topology(count, buckets, table)
+
+
+def table_sizes(triangles: int) -> tuple[int, int]:
+    """The number of buckets, and the length of the table, which has a link for each half-edge after them."""
+    return 3 * triangles + 1, 6 * triangles + 1

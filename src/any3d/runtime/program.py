@@ -39,8 +39,9 @@ class Kernel:
 class Program:
     """One source file. Each combination of device and compile-time parameters is compiled on first use."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path)
+    def __init__(self, path: str | os.PathLike[str], source: Source | None = None) -> None:
+        """The file is read on first use, unless its `source` is given."""
+        self.path, self._source = Path(path), source
         self._kernels: dict[tuple[Any, ...], Kernel] = {}
         # A hit in this cache runs no Python code, which matters at a few microseconds a launch.
         self.kernel = functools.lru_cache(maxsize=None)(self._find)
@@ -49,7 +50,7 @@ class Program:
 
     @functools.cached_property
     def source(self) -> Source:
-        return read_source(self.path.resolve())
+        return self._source or read_source(self.path.resolve())
 
     def _find(self, name: str, device: torch.device, **defines: int | str) -> Kernel:
         key = (name, backends[device], *defines.items())

@@ -3,7 +3,7 @@
 import numbers
 import re
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,8 @@ from any3d.errors import CompileError
 _TYPES: dict[str, tuple[str, tuple[torch.dtype, ...]]] = {
     "bool": ("?", (torch.bool,)),
     "u8": ("B", (torch.uint8,)),
+    "i8": ("b", (torch.int8,)),
+    "i16": ("h", (torch.int16,)),
     "u16": ("H", (torch.int16, torch.uint16)),
     "int": ("i", (torch.int32,)),
     "u32": ("I", (torch.int32, torch.uint32)),
@@ -24,7 +26,11 @@ _TYPES: dict[str, tuple[str, tuple[torch.dtype, ...]]] = {
     "u64": ("Q", (torch.int64, torch.uint64)),
     "float": ("f", (torch.float32,)),
     "double": ("d", (torch.float64,)),
+    "f16": ("H", (torch.float16,)),
+    "bf16": ("H", (torch.bfloat16,)),
 }
+C_TYPES = {dtype: name for name, (_, dtypes) in _TYPES.items() for dtype in dtypes[-1:]}
+"""The name that a kernel has for each dtype."""
 _ALIASES = {
     "unsigned char": "u8",
     "unsigned short": "u16",
@@ -32,11 +38,17 @@ _ALIASES = {
     "unsigned int": "u32",
     "long long": "i64",
     "unsigned long long": "u64",
+    "signed char": "i8",
+    "short": "i16",
+    "size_t": "u64",
+    **{f"int{bits}_t": f"i{bits}" for bits in (8, 16, 64)},
+    **{f"uint{bits}_t": f"u{bits}" for bits in (8, 16, 32, 64)},
+    "int32_t": "int",
 }
 _VECTORS = {"float2": ("float", 2), "float4": ("float", 4), "int2": ("int", 2), "int4": ("int", 4)}
 _ANY_DTYPE = tuple(dict.fromkeys(value for value in vars(torch).values() if isinstance(value, torch.dtype)))
 
-_COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _KERNEL = re.compile(r"\bKERNEL\s+(\w+)\s*\(([^)]*)\)")
 _QUALIFIERS = ("const", "volatile", "__restrict__", "__restrict")
 
@@ -50,6 +62,8 @@ class Parameter:
     dtypes: tuple[torch.dtype, ...] = ()
     """Empty for a scalar."""
     alignment: int = 1
+    is_written: bool = False
+    """Whether it points to something that is not const."""
 
     def check(self, kernel: str, value: Any, device: torch.device) -> None:
         """Raise the error that describes what is wrong with `value`, if anything is."""
@@ -97,35 +111,42 @@ class Signature:
         return [struct.calcsize(codes[: i + 1]) - struct.calcsize(code) for i, code in enumerate(codes)]
 
     def check(self, arguments: Sequence[Any], device: torch.device) -> None:
+        self.check_count(arguments)
+        for parameter, value in zip(self.parameters, arguments, strict=True):
+            parameter.check(self.name, value, device)
+
+    def check_count(self, arguments: Sequence[Any]) -> None:
         if len(arguments) != len(self.parameters):
             names = ", ".join(parameter.name for parameter in self.parameters)
             raise TypeError(
                 f"kernel {self.name} takes {len(self.parameters)} arguments ({names}), got {len(arguments)}"
             )
-        for parameter, value in zip(self.parameters, arguments, strict=True):
-            parameter.check(self.name, value, device)
 
 
-def find_signatures(text: str, path: Path) -> dict[str, Signature]:
+def find_signatures(text: str, path: Path, types: Mapping[str, str]) -> dict[str, Signature]:
+    """`types` gives the meaning of the source's own names for types."""
     return {
-        name: Signature(name, tuple(_parse(part, f"{path}: kernel {name}") for part in rest.split(",") if part.strip()))
-        for name, rest in _KERNEL.findall(_COMMENT.sub(" ", text))
+        name: Signature(
+            name, tuple(_parse(part, f"{path}: kernel {name}", types) for part in rest.split(",") if part.strip())
+        )
+        for name, rest in _KERNEL.findall(COMMENT.sub(" ", text))
     }
 
 
-def _parse(declaration: str, where: str) -> Parameter:
+def _parse(declaration: str, where: str, types: Mapping[str, str]) -> Parameter:
     *words, name = (word for word in re.findall(r"\w+|\S", declaration) if word not in _QUALIFIERS)
-    pointer = words[-1:] == ["*"]
-    written = " ".join(words[:-1] if pointer else words)
-    if pointer and written == "void":
-        return Parameter(name, "void*", "P", _ANY_DTYPE, 16)
-    element, lanes = _VECTORS.get(written, (_ALIASES.get(written, written), 1))
-    if element not in _TYPES or (lanes > 1 and not pointer):
+    pointer, is_written = words[-1:] == ["*"], not re.search(r"\bconst\b.*\*", declaration, re.DOTALL)
+    declared = " ".join(words[:-1] if pointer else words)
+    if pointer and declared == "void":
+        return Parameter(name, "void*", "P", _ANY_DTYPE, 16, is_written)
+    element, lanes = _VECTORS.get(declared, (_ALIASES.get(declared, types.get(declared, declared)), 1))
+    if element not in _TYPES or (not pointer and (lanes > 1 or element in ("f16", "bf16"))):
         raise CompileError(
-            f"{where}: cannot bind '{declaration.strip()}'; a parameter is one of {', '.join(_TYPES)}, "
-            f"or a pointer to one of them or to void, {', '.join(_VECTORS)}"
+            f"{where}: cannot bind '{declaration.strip()}'; a parameter is one of {', '.join(list(_TYPES)[:-2])}, "
+            f"or a pointer to one of them or to f16, bf16, void, {', '.join(_VECTORS)}"
         )
     code, dtypes = _TYPES[element]
     if pointer:
-        return Parameter(name, f"{written}*", "P", dtypes, struct.calcsize(code) * lanes)
-    return Parameter(name, written, code)
+        dtypes += (torch.complex64,) if declared == "float2" else ()
+        return Parameter(name, f"{declared}*", "P", dtypes, struct.calcsize(code) * lanes, is_written)
+    return Parameter(name, declared, code)

@@ -34,7 +34,11 @@ class Source:
 
 
 def read_source(path: Path) -> Source:
-    text = expand_includes(path)
+    return parse_source(path, expand_includes(path), {})
+
+
+def parse_source(path: Path, text: str, types: Mapping[str, str]) -> Source:
+    """`text` has had its includes pasted in. `types` gives the meaning of its own names for types."""
     block, generic, variants = DEFAULT_BLOCK, False, []
     for keyword, rest in _PRAGMA.findall(text):
         words = rest.replace('"', " ").split()
@@ -50,19 +54,22 @@ def read_source(path: Path) -> Source:
                 "'block N' with N a multiple of 64 up to 1024, or 'variant \"NAME=VALUE ...\"'"
             )
     text = _PRAGMA.sub("", text)
-    return Source(path, text, find_signatures(text, path), block, generic, tuple(variants) or ({},))
+    return Source(path, text, find_signatures(text, path, types), block, generic, tuple(variants) or ({},))
 
 
-def expand_includes(path: Path, seen: set[Path] | None = None) -> str:
-    """Paste each `#include "name"` in once, with `#line` marks that keep a compiler's log pointing at the real file."""
+def expand_includes(path: Path, seen: set[Path] | None = None, text: str | None = None) -> str:
+    """Paste each `#include "name"` in once, with `#line` marks that keep a compiler's log pointing at the real file.
+
+    `text`, if given, stands for the file's own.
+    """
     seen = set() if seen is None else seen
     if path in seen:
         return ""
     seen.add(path)
     # Two path components identify the file, and keep cache keys the same wherever the package is installed.
-    label = f"{path.parent.name}/{path.name}"
+    label = Path(path.parent.name, path.name).as_posix()
     lines = [f'#line 1 "{label}"']
-    for number, line in enumerate(path.read_text(encoding="utf-8-sig").splitlines(), 1):
+    for number, line in enumerate((path.read_text(encoding="utf-8-sig") if text is None else text).splitlines(), 1):
         if include := _INCLUDE.match(line):
             found = [folder / include[1] for folder in (path.parent, INCLUDE_DIR) if (folder / include[1]).is_file()]
             if not found:

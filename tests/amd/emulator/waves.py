@@ -19,10 +19,13 @@ def family_of(arch):
     return "cdna" if arch.startswith("gfx9") else "rdna4" if arch.startswith("gfx12") else "rdna3"
 
 
-def dispatch(arch, descriptor, arguments, grid, block, shared_bytes):
-    """`descriptor` and `arguments` are the addresses of the kernel's descriptor and of its argument segment."""
+def dispatch(arch, descriptor, arguments, grid, block, shared_bytes, memory=0):
+    """`descriptor` and `arguments` are the addresses of the kernel's descriptor and of its argument segment.
+
+    The GPU's address 0 is the host's `memory`. The instructions that we supply know only of a `memory` of 0.
+    """
     family = family_of(arch)
-    fields = struct.unpack("<III4xq20xIIIHH4x", ctypes.string_at(descriptor, 64))
+    fields = struct.unpack("<III4xq20xIIIHH4x", ctypes.string_at(memory + descriptor, 64))
     lds_bytes, scratch_bytes, _, entry, _, _, resources, properties, preload = fields
     lanes = 32 if properties >> 10 & 1 else 64
     assert lanes == emu._wave_size(family)
@@ -34,7 +37,7 @@ def dispatch(arch, descriptor, arguments, grid, block, shared_bytes):
     if (
         words := preload & 127
     ):  # the first arguments come in registers too, and the code that would load them is skipped
-        user += struct.unpack(f"<{words}I", ctypes.string_at(arguments + 4 * (preload >> 7), 4 * words))
+        user += struct.unpack(f"<{words}I", ctypes.string_at(memory + arguments + 4 * (preload >> 7), 4 * words))
         entry += PRELOAD_PROLOGUE_BYTES
 
     with emu._MXCSRContext():
@@ -48,18 +51,19 @@ def dispatch(arch, descriptor, arguments, grid, block, shared_bytes):
                 )
                 if family == "rdna4":
                     state._write_sgpr(WAVE_IN_GROUP_REGISTER, first // lanes << 25)
-                waves.append(Wave(state, family, scratch_bytes * lanes))
+                waves.append(Wave(state, family, scratch_bytes * lanes, memory))
             while waves := [wave for wave in waves if wave.run_to_barrier()]:
                 pass
 
 
 class Wave:
-    def __init__(self, state, family, scratch_bytes):
+    def __init__(self, state, family, scratch_bytes, memory):
+        self.memory = memory
         self.state, self.family, self.scratch = state, family, np.zeros(scratch_bytes + 64, np.uint8)
         scalars, vectors, accumulators = (
             buffer._buf.va_addr for buffer in (state.sgpr_buf, state.vgpr_buf, state.accvgpr_buf)
         )
-        memories = scalars, vectors, 0, instructions.LDS.ctypes.data, self.scratch.ctypes.data, accumulators
+        memories = scalars, vectors, memory, instructions.LDS.ctypes.data, self.scratch.ctypes.data, accumulators
         self.memories = [ctypes.c_uint64(address) for address in memories]
         self.registers = instructions.Registers(state)
 
@@ -68,7 +72,7 @@ class Wave:
         for _ in range(MAX_STEPS):
             if (address := self.state.pc) == emu.ENDPGM_PC:
                 return False
-            step, is_barrier = decode(ctypes.string_at(address, 16), self.family)
+            step, is_barrier = decode(ctypes.string_at(self.memory + address, 16), self.family)
             step(self)
             if is_barrier:
                 return True

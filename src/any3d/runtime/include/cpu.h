@@ -6,6 +6,9 @@
 #define UNROLL _Pragma("GCC unroll 16")
 #define NO_UNROLL _Pragma("GCC unroll 1")
 #define __device__
+#define __host__
+#define __constant__
+#define __forceinline__ inline
 // A block never leaves the thread that started it.
 #define __shared__ static thread_local
 
@@ -41,7 +44,11 @@ extern "C" {
 float ceilf(float), floorf(float), rintf(float), truncf(float), fabsf(float), sqrtf(float);
 float expf(float), exp2f(float), logf(float), log2f(float), powf(float, float);
 float sinf(float), cosf(float), atan2f(float, float), copysignf(float, float), fmaf(float, float, float);
-double fabs(double), sqrt(double);
+float tanf(float), asinf(float), acosf(float), atanf(float), sinhf(float), coshf(float), tanhf(float), erff(float);
+float expm1f(float), log1pf(float), log10f(float), cbrtf(float), roundf(float), fmodf(float, float),
+    hypotf(float, float);
+double ceil(double), floor(double), rint(double), fabs(double), sqrt(double), exp(double), log(double), tanh(double);
+double sin(double), cos(double), atan2(double, double), pow(double, double), fmin(double, double), fmax(double, double);
 }
 
 namespace any3d {
@@ -53,6 +60,22 @@ template <class To, class From> DEVICE To bits_as(From value) {
   To result;
   __builtin_memcpy(&result, &value, sizeof result);
   return result;
+}
+
+// Multiplying by a power of two moves between the two exponent ranges, and takes subnormal numbers along.
+DEVICE float widen_f16(u16 bits) {
+  const u32 magnitude = (bits & 0x7fffu) << 13;
+  const float value =
+      (bits & 0x7c00) == 0x7c00 ? bits_as<float>(magnitude | 0x7f800000u) : bits_as<float>(magnitude) * 0x1p112f;
+  return bits & 0x8000 ? -value : value;
+}
+
+DEVICE u16 narrow_to_f16(float value) {
+  const u32 sign = bits_as<u32>(value) >> 16 & 0x8000, bits = bits_as<u32>(value) & 0x7fffffff;
+  if (value != value) return sign | 0x7e00;
+  if (fabsf(value) >= 65520.f) return sign | 0x7c00;
+  if (fabsf(value) < 0x1p-14f) return sign | (u32)rintf(fabsf(value) * 0x1p24f);
+  return sign | (bits - (112u << 23) + 0xfff + (bits >> 13 & 1)) >> 13;  // to the nearest, and ties to even
 }
 
 // Replaces *cell with change(*cell) atomically, and returns the old value.
@@ -67,8 +90,14 @@ template <class T, class Change> DEVICE T update(T* cell, Change change) {
 
 #define fminf any3d::smaller
 #define fmaxf any3d::larger
-template <class T> DEVICE T min(T a, T b) { return a < b ? a : b; }
-template <class T> DEVICE T max(T a, T b) { return a > b ? a : b; }
+template <class A, class B> DEVICE auto min(A a, B b) { return a < b ? a : b; }
+template <class A, class B> DEVICE auto max(A a, B b) { return a > b ? a : b; }
+template <class T> DEVICE T abs(T a) { return a < 0 ? -a : a; }
+DEVICE float rsqrtf(float x) { return 1.f / sqrtf(x); }
+DEVICE bool isnan(double x) { return __builtin_isnan(x); }
+DEVICE bool isinf(double x) { return __builtin_isinf(x); }
+DEVICE bool isfinite(double x) { return __builtin_isfinite(x); }
+DEVICE int __clz(u32 bits) { return bits ? __builtin_clz(bits) : 32; }
 DEVICE float __int_as_float(int bits) { return any3d::bits_as<float>(bits); }
 DEVICE float __uint_as_float(u32 bits) { return any3d::bits_as<float>(bits); }
 DEVICE int __float_as_int(float value) { return any3d::bits_as<int>(value); }
@@ -98,6 +127,12 @@ DEVICE float fast_reciprocal(float x) { return 1.f / x; }
 template <class T, class V> DEVICE T atomicAdd(T* cell, V value) {
   return __atomic_fetch_add(cell, (T)value, __ATOMIC_RELAXED);
 }
+template <class T, class V> DEVICE T atomicSub(T* cell, V value) {
+  return __atomic_fetch_sub(cell, (T)value, __ATOMIC_RELAXED);
+}
+template <class T, class V> DEVICE T atomicAnd(T* cell, V value) {
+  return __atomic_fetch_and(cell, (T)value, __ATOMIC_RELAXED);
+}
 template <class T, class V> DEVICE T atomicOr(T* cell, V value) {
   return __atomic_fetch_or(cell, (T)value, __ATOMIC_RELAXED);
 }
@@ -106,6 +141,9 @@ template <class T, class V> DEVICE T atomicExch(T* cell, V value) {
 }
 template <class V> DEVICE float atomicAdd(float* cell, V value) {
   return any3d::update(cell, [=](float old) { return old + (float)value; });
+}
+template <class V> DEVICE double atomicAdd(double* cell, V value) {
+  return any3d::update(cell, [=](double old) { return old + (double)value; });
 }
 template <class T, class V> DEVICE T atomicMin(T* cell, V value) {
   return any3d::update(cell, [=](T old) { return min(old, (T)value); });

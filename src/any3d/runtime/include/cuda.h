@@ -6,6 +6,18 @@ constexpr u32 ALL_LANES = 0xffffffffu;
 DEVICE u64 ballot(bool vote, Site) { return __ballot_sync(ALL_LANES, vote); }
 DEVICE u32 shuffle(u32 bits, int lane, Site) { return __shfl_sync(ALL_LANES, bits, lane); }
 DEVICE void sync_wave(Site) { __syncwarp(); }
+
+DEVICE float widen_f16(u16 bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+DEVICE u16 narrow_to_f16(float value) {
+  u16 bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
 }  // namespace any3d
 
 DEVICE float fast_exp2(float x) {

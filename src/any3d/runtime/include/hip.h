@@ -11,6 +11,9 @@ DEVICE void sync_wave(Site) {
   __builtin_amdgcn_wave_barrier();
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
 }
+
+DEVICE float widen_f16(u16 bits) { return __builtin_bit_cast(_Float16, bits); }
+DEVICE u16 narrow_to_f16(float value) { return __builtin_bit_cast(u16, (_Float16)value); }
 }  // namespace any3d
 
 DEVICE float fast_exp2(float x) { return __builtin_amdgcn_exp2f(x); }

@@ -1,7 +1,8 @@
 // What every kernel may use, on every platform. WAVE and BLOCK are macros: the lanes in a wave and the threads in a
 // block. Every lane of a wave must reach each wave_* call, and every thread of a block each __syncthreads().
 // Each platform also gives fast_exp2 and fast_reciprocal, which are right to about two units in the last place, and
-// fused(a, b, c), which rounds a * b + c the same way wherever it is used.
+// fused(a, b, c), which rounds a * b + c the same way wherever it is used. It has any3d::widen_f16 and narrow_to_f16
+// too.
 
 #if WAVE == 64
 typedef u64 LaneMask;

@@ -1,0 +1,128 @@
+import itertools
+import random
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import any3d
+import scenes
+from any3d import mesh, splat
+from any3d.custom.effects import Effects
+from any3d.errors import CaptureError
+from rlx import TRIPLE
+
+
+def test_on_the_cpu_it_is_the_function_itself():
+    assert any3d.capture(torch.neg, torch.ones(1)) is torch.neg
+
+
+def test_a_trial_call_is_undone(fast_device):
+    model = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.BatchNorm1d(3)).to(fast_device)
+    optimiser, effects = torch.optim.SGD(model.parameters(), 0.1), Effects()
+    model[0].weight.grad = torch.ones(3, 3, device=fast_device)
+    before = {name: value.clone() for name, value in model.state_dict().items()}
+    with effects.noted():
+        model(torch.randn(5, 3, device=fast_device)).exp().sum().backward()
+        optimiser.step()
+    assert not torch.equal(model[0].weight, before["0.weight"])
+    effects.undo()
+    assert_close(dict(model.state_dict()), before)
+    assert (model[0].weight.grad == 1).all() and model[0].bias.grad is None
+
+
+def test_a_mesh_step_replays_on_new_vertices(gpu):
+    (pos, tri), tex = scenes.torus(gpu), torch.rand(1, 64, 64, 3, device=gpu, requires_grad=True)
+    uv, other = torch.rand(pos.shape[-2], 2, device=gpu), scenes.torus(gpu, distance=1.2)[0].requires_grad_()
+
+    def step(pos, options):
+        rast, rast_db = mesh.rasterize(pos, tri, options["size"])
+        image = mesh.antialias(mesh.texture(tex, *mesh.interpolate(uv, rast, tri, rast_db, "all")), rast, pos, tri)
+        return {"image": image, "grads": torch.autograd.grad(image.square().mean(), (pos, tex))}
+
+    options, original = {"size": (64, 48)}, pos.clone()
+    captured = any3d.capture(step, pos.requires_grad_(), options)
+    results = [captured(each, options) for each in (pos, other, pos)]
+    assert_close(results, [step(each, options) for each in (pos, other, pos)], rtol=1e-3, atol=1e-4)
+    assert torch.equal(pos, original)
+
+
+@pytest.mark.parametrize("clears", [False, True])
+def test_backward_leaves_the_gradients_that_an_ordinary_call_would(clears, gpu):
+    def run(wrap):
+        torch.manual_seed(0)
+        weight, x, y = (torch.randn(4, device=gpu, requires_grad=True) for _ in range(3))
+
+        def step(x):
+            weight.grad = None if clears else weight.grad
+            (weight * x).square().sum().backward()
+
+        call, seen = wrap(step, x), [x.grad, weight.grad]
+        for value in (x, x, y):
+            call(value)
+            seen += [weight.grad.clone(), value.grad.clone()]
+        weight.grad = None
+        call(x)
+        return [*seen, weight.grad, x, y]
+
+    assert_close(run(any3d.capture), run(lambda step, x: step))
+
+
+def test_an_optimiser_steps_inside_it(gpu):
+    def train(wrap):
+        weight, goal = torch.zeros(4, device=gpu, requires_grad=True), torch.arange(4.0, device=gpu)
+        optimiser = torch.optim.Adam([weight], 0.1, capturable=True)
+
+        def step(weight, goal):
+            optimiser.zero_grad()
+            (loss := (weight - goal).square().sum()).backward()
+            optimiser.step()
+            return loss.detach()
+
+        step(weight, goal)  # so that the optimiser has made its state
+        call = wrap(step, weight, goal)
+        return [call(weight, goal + i) for i in range(10)], weight
+
+    assert_close(train(any3d.capture), train(lambda step, *examples: step))
+
+
+def test_kernels_ops_and_graphs_that_write_their_input(gpu):
+    triple, graph = any3d.register_op("triple", TRIPLE, lambda x: x), any3d.Graph()
+    graph.set_outputs(graph.custom_op(triple, graph.input("x", [64])))
+    compiled = any3d.Session(gpu).compile(graph)
+    add_one, x = any3d.Kernel("KERNEL k(float* x) { x[thread_index()] += 1; }", block=64), torch.ones(64, device=gpu)
+    captured = any3d.capture(lambda x: (add_one(x), compiled.run(x=triple(x))[0])[1], x)
+    assert [captured(x)[0].item() for _ in range(2)] == [18, 27] and x[0] == 3
+
+
+def test_random_numbers_are_drawn_anew(gpu):
+    captured = any3d.capture(torch.rand_like, x := torch.ones(9, device=gpu))
+    assert not torch.equal(captured(x), captured(x))
+
+
+def test_what_cannot_be_captured_is_refused_and_leaves_the_device_working(gpu):
+    x, counter = torch.rand(5, 3, device=gpu), itertools.count()
+    with pytest.raises(CaptureError, match=r"(?s)waits for the GPU at .*test_capture.py.*x\[x > 0.5\]"):
+        any3d.capture(lambda x: x[x > 0.5], x)
+    with pytest.raises(CaptureError, match=r"waits for the GPU at .*neighbours\.py"):
+        any3d.capture(splat.neighbour_distances, x)
+    with pytest.raises(CaptureError, match="differs from an ordinary call"):
+        any3d.capture(lambda x: x + next(counter), x)
+    with pytest.raises(CaptureError, match="can only give tensors"):
+        any3d.capture(lambda x: random.random(), x)
+    with pytest.raises(CaptureError, match="ranges must be on cuda"):
+        any3d.capture(lambda x: mesh.rasterize(x.new_ones(3, 4), x.int(), (4, 4), torch.tensor([[0, 1]])), x)
+    assert torch.equal(any3d.capture(torch.neg, x)(x), -x) and torch.rand(1, device=gpu) < 1
+
+
+def test_changed_arguments_are_named(gpu):
+    captured = any3d.capture(torch.mul, x := torch.ones(3, device=gpu), 2)
+    for arguments, message in [
+        ((x[:2], 2), r"\(3,\).*got \(\(2,\)"),
+        ((x.half(), 2), "float16"),
+        ((x, 3), "captured as 2, got 3"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            captured(*arguments)
+    with pytest.raises(TypeError, match="takes 2 arguments, got 1"):
+        captured(x)

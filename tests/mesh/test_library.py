@@ -1,0 +1,64 @@
+"""The mesh ops under `torch.compile`."""
+
+import nvdiffrast.torch as dr
+import pytest
+import torch
+
+import scenes
+from any3d import mesh
+
+OPS = torch.ops.any3d
+
+
+def leaves(device, *shapes):
+    return [torch.rand(shape, device=device, requires_grad=True) for shape in shapes]
+
+
+@pytest.mark.parametrize("name", ["rasterize", "interpolate", "build_mip", "texture", "build_topology", "antialias"])
+def test_opcheck(name, fast_device):
+    pos, tri = scenes.torus(fast_device, views=2)
+    rast, rast_db = mesh.rasterize(pos, tri, (12, 10))
+    attr, tex, uv, uv_da, color = leaves(
+        fast_device, (pos.shape[-2], 3), (1, 8, 6, 3), (2, 12, 10, 2), rast.shape, rast.shape
+    )
+    mips = mesh.build_mip(tex).texels
+    arguments = {
+        "rasterize": (pos.requires_grad_(), tri, None, None, 12, 10, True, True),
+        "interpolate": (attr, rast.clone().requires_grad_(), tri, rast_db.requires_grad_(), [2, 0]),
+        "build_mip": (tex.detach(), False, 9),
+        "texture": (tex, mips.requires_grad_(), uv, uv_da, None, "MIPMAP_LINEAR", "WRAP", 9, False),
+        "build_topology": (tri[:1],),  # the order within a larger table varies from run to run
+        "antialias": (color, pos, rast, tri, None, 2.0),
+    }
+    assert {*torch.library.opcheck(getattr(OPS, name), arguments[name]).values()} == {"SUCCESS"}
+
+
+def every_mode(pos, tri, attr, tex, level, cube, size):
+    context, images = dr.RasterizeCudaContext(), []
+    with dr.DepthPeeler(context, pos, tri, size) as peeler:
+        layers = [peeler.rasterize_next_layer() for _ in range(2)]
+    layers.append(dr.rasterize(context, pos[0], tri, size, torch.tensor([[0, 90], [50, 200]], dtype=torch.int32)))
+    for (rast, rast_db), mip in zip(layers, [None, dr.texture_construct_mip(tex), [level]], strict=True):
+        uv, uv_da = dr.interpolate(attr[:, :2].half(), rast, tri.long(), rast_db, "all")
+        images.append(dr.texture(tex, uv, uv_da, mip=mip))
+    images.append(dr.texture(cube, dr.interpolate(attr, layers[0][0], tri)[0] - 0.5, boundary_mode="cube"))
+    topology = dr.antialias_construct_topology_hash(tri)
+    return dr.antialias(images[0] + images[1] + images[2] + images[3], layers[0][0], pos, tri, topology, 2)
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_every_mode_traces_as_one_graph_for_any_size(backend, fast_device):
+    if backend == "inductor" and fast_device.type == "cpu":
+        pytest.skip("compiling C++ takes a minute")
+    compiled = torch.compile(every_mode, fullgraph=True, backend=backend)
+    pos, tri = scenes.torus(fast_device, views=2)
+    for count, size in (len(tri), (12, 10)), (len(tri) - 9, (14, 16)):
+        trained = [
+            pos.requires_grad_(),
+            *leaves(fast_device, (pos.shape[-2], 3), (1, 8, 8, 3), (1, 4, 4, 3), (1, 6, 4, 4, 3)),
+        ]
+        images = [function(pos, tri[:count], *trained[1:], size) for function in (compiled, every_mode)]
+        got, want = ([image, *torch.autograd.grad(image.square().sum(), trained)] for image in images)
+        assert (
+            max((a - b).norm() / b.norm() for a, b in zip(got, want, strict=True)) < 2e-3
+        )  # attr is in half precision
