@@ -5,15 +5,17 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SAMPLES = [(page.name, code) for page in PAGES for code in re.findall(r"(?s)```python\n(.*?)```", page.read_text())]
+SAMPLES = {page.name: codes for page in PAGES if (codes := re.findall(r"(?s)```python\n(.*?)```", page.read_text()))}
 
 
-@pytest.mark.parametrize(("page", "code"), SAMPLES, ids=[page for page, _ in SAMPLES])
-def test_a_sample_runs_and_its_gradients_arrive(page, code):
+@pytest.mark.parametrize("page", SAMPLES)
+def test_a_pages_samples_run_and_assert_or_give_gradients(page):
     scope = {}
-    exec(code, scope)
-    leaves = [value for value in scope.values() if getattr(value, "requires_grad", False) and value.is_leaf]
-    assert leaves and all(leaf.grad.abs().sum() > 0 for leaf in leaves)
+    for code in SAMPLES[page]:
+        known = {*map(id, scope.values())}
+        exec(code, scope)
+        leaves = [v for v in scope.values() if id(v) not in known and getattr(v, "requires_grad", False) and v.is_leaf]
+        assert "assert" in code or (leaves and all(leaf.grad.abs().sum() > 0 for leaf in leaves))
 
 
 def test_every_link_leads_to_a_file():

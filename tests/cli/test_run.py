@@ -83,7 +83,7 @@ def test_install_after_the_original_was_imported_is_an_error(run):
 @pytest.mark.parametrize(
     ("arguments", "variables", "status", "message"),
     [
-        ([], {}, 2, "usage: any3d run SCRIPT"),
+        ([], {}, 2, "usage: any3d run [--cpu] SCRIPT"),
         (["missing.py"], {}, 2, "can't open file"),
         (["-uI", "x.py"], {}, 1, "Python's -I turns off the start-up hook"),
         (["x.py"], {"ANY3D_ONLY": "nvdifrast"}, 1, "ANY3D_ONLY may list nvdiffrast"),

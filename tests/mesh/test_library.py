@@ -11,7 +11,8 @@ OPS = torch.ops.any3d
 
 
 def leaves(device, *shapes):
-    return [torch.rand(shape, device=device, requires_grad=True) for shape in shapes]
+    """Exact in half precision, since the compiler may leave out a rounding."""
+    return [torch.rand(shape, device=device).half().float().requires_grad_() for shape in shapes]
 
 
 @pytest.mark.parametrize("name", ["rasterize", "interpolate", "build_mip", "texture", "build_topology", "antialias"])
