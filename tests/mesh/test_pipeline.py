@@ -182,3 +182,14 @@ def test_a_tensor_that_was_replaced_before_the_backward_pass_is_an_error(fast_de
     tex.data = tex.data.half()
     with pytest.raises(TypeError, match=r"'tex' .* got torch\.float16"):
         out.sum().backward()
+
+
+def test_a_training_step_repeats_bit_for_bit_under_deterministic_algorithms(fast_device):
+    job = inputs(fast_device)
+    torch.use_deterministic_algorithms(True)
+    try:
+        first, *others = (step(*job) for _ in range(20))
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert all(all(map(torch.equal, first, other)) for other in others)
+    assert_same_step(first, step(*job))

@@ -22,7 +22,7 @@ KERNEL interpolate_faces_forward(const float* __restrict__ attributes, const i64
 
 KERNEL interpolate_faces_backward(const float* __restrict__ attributes, const i64* __restrict__ face_ids,
                                   const float* __restrict__ weights, const float* __restrict__ grad_out,
-                                  float* grad_attributes, float* __restrict__ grad_weights, int channels, i64 faces,
+                                  FloatSum* grad_attributes, float* __restrict__ grad_weights, int channels, i64 faces,
                                   i64 count) {
   const i64 fragment = thread_index();
   if (fragment >= count) return;

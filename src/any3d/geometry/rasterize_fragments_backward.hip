@@ -38,7 +38,7 @@ DEVICE void add_grad_of_distance(Face& grad, Face f, Vec3 p, float g) {
   grad.a = grad.a + pull * shares.x, grad.b = grad.b + pull * shares.y, grad.c = grad.c + pull * shares.z;
 }
 
-DEVICE void add_vec3(float* rows, i64 row, Vec3 v) {
+DEVICE void add_vec3(FloatSum* rows, i64 row, Vec3 v) {
   if (v.x != 0.f) atomicAdd(rows + 3 * row, v.x);
   if (v.y != 0.f) atomicAdd(rows + 3 * row + 1, v.y);
   if (v.z != 0.f) atomicAdd(rows + 3 * row + 2, v.z);
@@ -47,7 +47,7 @@ DEVICE void add_vec3(float* rows, i64 row, Vec3 v) {
 // Each of the three incoming gradients may be null.
 KERNEL fragments_backward(const float* __restrict__ corners, const i64* __restrict__ face_ids,
                           const float* __restrict__ grad_depths, const float* __restrict__ grad_weights,
-                          const float* __restrict__ grad_distances, float* grad_corners, bool perspective_correct,
+                          const float* __restrict__ grad_distances, FloatSum* grad_corners, bool perspective_correct,
                           bool clip_weights, int per_pixel, int faces, int width, int height, i64 count) {
   const i64 index = thread_index();
   if (index >= count || (u64)face_ids[index] >= (u64)faces) return;

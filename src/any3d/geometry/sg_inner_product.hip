@@ -49,8 +49,8 @@ KERNEL sg_inner_product_forward(const float4* __restrict__ lobes, const float4* 
 
 // The gradient by `lobes` of the sum over all pairs and channels, which is the same formula for either side. A thread
 // takes `share` of the others, so that a few lights against many pixels still fill the device.
-KERNEL sg_inner_product_backward(const float4* __restrict__ lobes, const float4* __restrict__ others, float* grad_lobes,
-                                 i64 share, i64 count, i64 other_count) {
+KERNEL sg_inner_product_backward(const float4* __restrict__ lobes, const float4* __restrict__ others,
+                                 FloatSum* grad_lobes, i64 share, i64 count, i64 other_count) {
   const i64 index = thread_index() % count, first = thread_index() / count * share;
   if (first >= other_count) return;
   const Lobe own = Lobe::load(lobes, index);

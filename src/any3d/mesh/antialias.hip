@@ -150,14 +150,14 @@ KERNEL antialias_forward(const float* __restrict__ color, const float4* __restri
   }
 }
 
-DEVICE void add_to_vertex(float* grad_pos, i64 vertex, Vec3 xyw) {
+DEVICE void add_to_vertex(FloatSum* grad_pos, i64 vertex, Vec3 xyw) {
   atomicAdd(grad_pos + vertex * 4 + 0, xyw.x);
   atomicAdd(grad_pos + vertex * 4 + 1, xyw.y);
   atomicAdd(grad_pos + vertex * 4 + 3, xyw.z);
 }
 
 DEVICE void add_edge_gradient(const Crossing& c, const float* color, const float* grad_out, float boost,
-                              float* grad_pos) {
+                              FloatSum* grad_pos) {
   if (c.exit.distance <= 0.f || c.exit.distance >= 1.f) return;
   const i64 taker = (c.exit.distance < 0.5f) == c.from_first ? c.first : c.second;
   float grad_weight = 0.f;
@@ -175,7 +175,7 @@ DEVICE void add_edge_gradient(const Crossing& c, const float* color, const float
 KERNEL antialias_backward(const float* __restrict__ color, const float4* __restrict__ rast,
                           const float4* __restrict__ pos, const int* __restrict__ tri, const u8* __restrict__ blends,
                           const float* __restrict__ grad_out, float* __restrict__ grad_color,
-                          float* __restrict__ grad_pos, float boost, int triangles, int vertices,
+                          FloatSum* __restrict__ grad_pos, float boost, int triangles, int vertices,
                           int vertices_per_image, int width, int height, i64 images) {
   __shared__ Pairs pairs;
   const Tile tile(width, height);

@@ -66,7 +66,7 @@ KERNEL interpolate_forward(const float* __restrict__ attr, const float4* __restr
 KERNEL interpolate_backward(const float* __restrict__ attr, const float4* __restrict__ rast,
                             const int* __restrict__ tri, const float4* __restrict__ rast_db,
                             const float* __restrict__ grad_out, const float2* __restrict__ grad_out_da,
-                            float* __restrict__ grad_attr, float4* __restrict__ grad_rast,
+                            FloatSum* __restrict__ grad_attr, float4* __restrict__ grad_rast,
                             float4* __restrict__ grad_rast_db, int triangles, int vertices, int vertices_per_image,
                             i64 pixels_per_image, i64 pixels) {
   const i64 index = thread_index();

@@ -12,8 +12,8 @@ constexpr float AREA_MARGIN = 1e-6f;
 // Either of `grad_rast` and `grad_rast_db` may be null.
 KERNEL rasterize_backward(const float4* __restrict__ pos, const int* __restrict__ tri, const float4* __restrict__ rast,
                           const float4* __restrict__ grad_rast, const float4* __restrict__ grad_rast_db,
-                          float* __restrict__ grad_pos, int triangles, int vertices, int vertices_per_image, int width,
-                          int height, i64 pixels) {
+                          FloatSum* __restrict__ grad_pos, int triangles, int vertices, int vertices_per_image,
+                          int width, int height, i64 pixels) {
   const i64 index = thread_index();
   const int triangle = index < pixels ? decode_triangle(rast[index].w) : -1;
   float4 g = make_float4(0.f, 0.f, 0.f, 0.f), g_db = g;

@@ -12,8 +12,9 @@ struct Run {
 
   // Adds values[i] to the floats from sums + offsets[i] on, unless that offset is negative. The lanes of a run must
   // agree on the offsets. With SKIPS_Z, the last of three values goes one place further, to a vertex's w.
-  template <bool SKIPS_Z = false, int ROWS, int N>
-  DEVICE void add(float* sums, const i64 (&offsets)[ROWS], Floats<N> (&values)[ROWS], Site site = Site::here()) const {
+  template <bool SKIPS_Z = false, int ROWS, int N> DEVICE void add(FloatSum* sums, const i64 (&offsets)[ROWS],
+                                                                   Floats<N> (&values)[ROWS],
+                                                                   Site site = Site::here()) const {
     const LaneMask leaders = wave_ballot(leads, site);
     if (!leaders) return;
     sum_into_leaders(values, site);

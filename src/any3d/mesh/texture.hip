@@ -58,7 +58,7 @@ DEVICE bool has_gradient(const float* grad_out, i64 index) {
 }
 
 // Adds `weight` times the pixel's gradient to the footprint's texels. The whole wave calls this.
-DEVICE void scatter(float* grad_texels, i64 first_texel, const Footprint& footprint, int level, float weight,
+DEVICE void scatter(FloatSum* grad_texels, i64 first_texel, const Footprint& footprint, int level, float weight,
                     const float* grad_out, i64 index) {
   constexpr int MAX_LEVELS = 32;
   const Run run = find_run(footprint.key < 0 ? -1 : footprint.key * MAX_LEVELS + level);
@@ -129,7 +129,7 @@ DEVICE void store_cube_gradients(Coordinate at, CoordinateGradient grad, Jacobia
 // `grad_texels` is the gradient of `tex` followed by that of `mips`. Each of the four gradients may be null.
 KERNEL texture_backward(const float* __restrict__ tex, const float* __restrict__ mips, const float* __restrict__ uv,
                         const float* __restrict__ uv_da, const float* __restrict__ bias,
-                        const float* __restrict__ grad_out, float* __restrict__ grad_texels,
+                        const float* __restrict__ grad_out, FloatSum* __restrict__ grad_texels,
                         float* __restrict__ grad_uv, float* __restrict__ grad_uv_da, float* __restrict__ grad_bias,
                         int width, int height, i64 layers, int last_level, i64 pixels_per_texture, i64 pixels) {
   const i64 index = thread_index();

@@ -17,6 +17,8 @@ from any3d.runtime.signature import Signature
 
 _FUNCTION = """\
 def call(threads, *arguments):
+    if {has_sums} and is_deterministic():
+        return ordered(threads, *arguments)
     try:
         [{names}] = arguments
 {tensors}
@@ -31,6 +33,8 @@ def call(threads, *arguments):
         launch(*fold(threads), pointers)
 
 def call_unchecked(threads, {names}):
+    if {has_sums}:
+        return call(threads, {names})
     packed, pointers = buffer.parts
     pack_into(packed, 0, {values})
     if 0 < threads <= {row_threads}:
@@ -57,9 +61,17 @@ class _ArgumentBuffer(threading.local):
 
 
 def bind(
-    signature: Signature, launch: Launcher, device: torch.device, block: int, max_grid: tuple[int, int]
+    signature: Signature,
+    launch: Launcher,
+    device: torch.device,
+    block: int,
+    max_grid: tuple[int, int],
+    ordered: Callable[..., None] | None = None,
 ) -> tuple[Callable[..., None], Callable[..., None]]:
-    """The launch that checks its arguments, and the one that trusts them."""
+    """The launch that checks its arguments, and the one that trusts them.
+
+    Under PyTorch's deterministic algorithms both hand over to `ordered`, if there is one.
+    """
     max_width, max_height = max_grid
 
     def fold(threads: int) -> tuple[int, int]:
@@ -84,6 +96,7 @@ def bind(
         ),
         row_threads=max_width * block,
         block=block,
+        has_sums=ordered is not None,
     )
     scope: dict[str, Any] = {
         "signature": signature,
@@ -94,6 +107,8 @@ def bind(
         "PackingError": struct.error,
         "launch": launch,
         "fold": fold,
+        "is_deterministic": torch.are_deterministic_algorithms_enabled,
+        "ordered": ordered,
     }
     exec(compile(code, f"<launch of {signature.name}>", "exec"), scope)
     return scope["call"], scope["call_unchecked"]

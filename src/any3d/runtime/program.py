@@ -12,6 +12,7 @@ import torch
 from any3d.runtime.backend import Backend
 from any3d.runtime.binding import bind
 from any3d.runtime.devices import backends
+from any3d.runtime.ordered_sums import launch_ordered
 from any3d.runtime.source import Defines, Source, read_source
 
 _Plan = TypeVar("_Plan")
@@ -63,11 +64,19 @@ class Program:
         target = backend.target(source)
         block = target.block_size(source)
         for name, launcher in backend.load(source, target.build(source, defines)).items():
-            launch, unchecked = bind(source.signatures[name], launcher, device, block, backend.max_grid(block))
+            signature, ordered = source.signatures[name], None
+            if any(parameter.is_sum for parameter in signature.parameters) and "ORDERED_SUMS" not in defines:
+                ordered = functools.partial(self._launch_ordered, name, device, defines)
+            launch, unchecked = bind(signature, launcher, device, block, backend.max_grid(block), ordered)
             self._kernels[(name, backend, *defines.items())] = Kernel(
                 launch, launch if backend.poisons else unchecked, block, target.wave, backend.resident_threads
             )
         return self._kernels[(wanted, backend, *defines.items())]
+
+    def _launch_ordered(self, name: str, device: torch.device, defines: Defines, threads: int, *arguments: Any) -> None:
+        signature = self.source.signatures[name]
+        signature.check(arguments, device)
+        launch_ordered(signature, self.kernel(name, device, **defines, ORDERED_SUMS=1).launch, threads, *arguments)
 
 
 def planner(plan: Callable[..., _Plan]) -> Callable[..., _Plan]:

@@ -41,6 +41,7 @@ _ALIASES = {
     "signed char": "i8",
     "short": "i16",
     "size_t": "u64",
+    "FloatSum": "float",
     **{f"int{bits}_t": f"i{bits}" for bits in (8, 16, 64)},
     **{f"uint{bits}_t": f"u{bits}" for bits in (8, 16, 32, 64)},
     "int32_t": "int",
@@ -64,6 +65,10 @@ class Parameter:
     alignment: int = 1
     is_written: bool = False
     """Whether it points to something that is not const."""
+
+    @property
+    def is_sum(self) -> bool:
+        return self.c_type == "FloatSum*"
 
     def check(self, kernel: str, value: Any, device: torch.device) -> None:
         """Raise the error that describes what is wrong with `value`, if anything is."""

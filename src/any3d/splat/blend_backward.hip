@@ -30,7 +30,7 @@ struct Target {
     return {LAST * stride, 1, 1.f, false};
   }
 
-  DEVICE void add(float* grads, const Staged& splat, float sum) const {
+  DEVICE void add(FloatSum* grads, const Staged& splat, float sum) const {
     if (step)
       atomicAdd(grads + offset + (i64)splat.index * step,
                 sum * (per_opacity ? fast_reciprocal(splat.opacity) : factor));
@@ -106,7 +106,8 @@ DEVICE int wave_max(int value) {
   return value;
 }
 
-DEVICE void visit(const Staged splat, int position, Pixels& pixels, const Target (&targets)[Sums::KEPT], float* grads) {
+DEVICE void visit(const Staged splat, int position, Pixels& pixels, const Target (&targets)[Sums::KEPT],
+                  FloatSum* grads) {
   float sums[SLOTS] = {};
   if (!wave_any(pixels.unblend(splat, position, sums))) return;
   Sums::reduce(sums);
@@ -121,7 +122,7 @@ KERNEL blend_backward(const float2* __restrict__ means2d, const float4* __restri
                       const float* __restrict__ jitter, const i64* __restrict__ ranges, const i64* __restrict__ keys,
                       const float* __restrict__ remaining, const int* __restrict__ stops,
                       const float* __restrict__ grad_image, const float* __restrict__ grad_alphas,
-                      float* __restrict__ grads, i64 stride, int splats, int images, int width, int height,
+                      FloatSum* __restrict__ grads, i64 stride, int splats, int images, int width, int height,
                       int tile_size, int columns, int rows) {
   __shared__ Staged batch[BLOCK];
   __shared__ int wave_stop[WAVES_PER_BLOCK];

@@ -105,7 +105,8 @@ KERNEL harmonics_backward(const float* __restrict__ means, const float* __restri
                           const float* __restrict__ eyes, const float* __restrict__ viewmats,
                           const int2* __restrict__ radii, const float* __restrict__ colors,
                           const float* __restrict__ grad_colors, float* __restrict__ grad_means,
-                          float* grad_coefficients, float* __restrict__ grad_eyes, int scenes, int cameras, int count) {
+                          float* grad_coefficients, FloatSum* __restrict__ grad_eyes, int scenes, int cameras,
+                          int count) {
   __shared__ float factors[BLOCK][(BASES + 3) | 1];  // an odd stride spreads the rows over the banks
   const i64 padded = ((i64)count + BLOCK - 1) / BLOCK * BLOCK, scene = thread_index() / padded,
             n = thread_index() % padded;

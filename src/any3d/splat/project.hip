@@ -153,7 +153,7 @@ KERNEL project_backward(const float* __restrict__ means, const float4* __restric
                         const float4* __restrict__ grad_shapes, float* __restrict__ grad_means,
                         float4* __restrict__ grad_quats, float* __restrict__ grad_scales,
                         float* __restrict__ grad_covars, float* __restrict__ grad_opacities,
-                        float* __restrict__ grad_viewmats, int scenes, int cameras, int count, int width, int height,
+                        FloatSum* __restrict__ grad_viewmats, int scenes, int cameras, int count, int width, int height,
                         float blur, float scale_factor, float tan_x, float tan_y, bool keeps_opacity_apart,
                         bool continues_means) {
   const i64 padded = ((i64)count + BLOCK - 1) / BLOCK * BLOCK, scene = thread_index() / padded,

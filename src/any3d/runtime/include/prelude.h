@@ -56,3 +56,27 @@ DEVICE bool is_finite(float4 v) { return is_finite(v.x) && is_finite(v.y) && is_
 // A NaN becomes `low`, so the result is always safe to turn into an index.
 DEVICE float clamp(float value, float low, float high) { return fminf(fmaxf(value, low), high); }
 DEVICE int clamp(int value, int low, int high) { return min(max(value, low), high); }
+
+// A float that a kernel only ever adds to, with atomicAdd. Under PyTorch's deterministic algorithms the kernel runs
+// twice with another type here: ordered_sums.py says how.
+#ifdef ORDERED_SUMS
+struct FloatSum {
+  u64 total;         // in units of 2^-30 of the largest term's power of two
+  u32 top_exponent;  // as a float stores it
+  u32 unused;
+};
+
+DEVICE void atomicAdd(FloatSum* sum, float term) {
+  const u32 bits = __float_as_uint(term), stored = bits >> 23 & 0xff, exponent = max(stored, 1u);
+  if (term == 0.f) return;
+  if (exponent > sum->top_exponent) {  // which only the first run can find
+    atomicMax(&sum->top_exponent, exponent);
+    return;
+  }
+  const u32 digits = (bits & 0x7fffff) | (stored ? 0x800000 : 0), drop = sum->top_exponent - exponent;
+  const i64 units = drop < 32 ? digits << 7 >> drop : 0;
+  atomicAdd(&sum->total, (u64)(bits >> 31 ? -units : units));
+}
+#else
+typedef float FloatSum;
+#endif

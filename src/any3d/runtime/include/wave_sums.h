@@ -36,7 +36,7 @@ template <int N> struct WaveSums<N, 0> {
 };
 
 // Adds the wave's sum of each value to sums[0..N).
-template <int N> DEVICE void add_wave_sums(float* sums, float (&values)[N], Site site = Site::here()) {
+template <int N> DEVICE void add_wave_sums(FloatSum* sums, float (&values)[N], Site site = Site::here()) {
   WaveSums<N>::reduce(values, site);
   UNROLL
   for (int i = 0; i < WaveSums<N>::KEPT; i++) {
