@@ -15,6 +15,10 @@ exec(compile("import torch; seen = torch.cuda.is_available()", "/lib/site-packag
 assert not library["seen"]
 torch.cuda.set_device(0), torch.cuda.synchronize(), torch.cuda.empty_cache()
 
+start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+start.record(), end.record()
+assert start.elapsed_time(end) >= 0
+
 generator = torch.Generator(device="cuda").manual_seed(1)
 assert isinstance(generator, torch.Generator)
 x = torch.randn(3, 3, device="cuda:0", generator=generator, pin_memory=True)

@@ -47,6 +47,7 @@ def every_mode(pos, tri, attr, tex, level, cube, size):
     return dr.antialias(images[0] + images[1] + images[2] + images[3], layers[0][0], pos, tri, topology, 2)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.5", reason="its compiler cannot enter a DepthPeeler")
 @pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
 def test_every_mode_traces_as_one_graph_for_any_size(backend, fast_device):
     if backend == "inductor" and fast_device.type == "cpu":

@@ -228,3 +228,11 @@ def test_peeled_layers_have_gradients_and_survive_edits_to_the_layer_before(devi
 @pytest.mark.parametrize("resolution", [[8, 12], np.array([8, 12]), torch.tensor([8, 12]), torch.Size([8, 12])])
 def test_resolution_may_be_any_pair_of_integers(resolution):
     assert mesh.rasterize(*scenes.quad("cpu"), resolution)[0].shape == (1, 8, 12, 4)
+
+
+@pytest.mark.parametrize("size", [2000, 2001, 3000])
+def test_the_largest_triangles_of_either_edge_arithmetic_tile_the_image(size, fast_device):
+    pos = torch.tensor([[[-1.0, -1, 0, 1], [1, -1, 0, 1], [1, 1, 0, 1], [-1, 1, 0, 1]]], device=fast_device)
+    ids = mesh.rasterize(pos, torch.tensor([[0, 1, 2], [0, 2, 3]], device=fast_device), (size, size))[0][0, ..., 3]
+    ones = torch.ones_like(ids)
+    assert torch.equal(ids.triu(1), ones.triu(1)) and torch.equal(ids.tril(-1), 2 * ones.tril(-1)) and ids.diag().all()

@@ -28,6 +28,8 @@ def redirect() -> None:
     torch.Generator = _Generator  # type: ignore[misc]
     torch.serialization.register_package(0, lambda _: None, lambda data, place: data if _is_cuda(place) else None)
     vars(torch.cuda).update(_device_functions())
+    # The class itself stays, since PyTorch checks its bases.
+    torch.cuda.Event.__new__ = lambda *args, **kwargs: _Event()  # type: ignore[method-assign]
     vars(torch.cuda).update({f"{name}Tensor": getattr(torch, f"{name}Tensor") for name in _TENSOR_TYPES})
 
 
@@ -109,7 +111,7 @@ class _Generator(torch._C.Generator, metaclass=_AnyGenerator):
 class _Event:
     """Work on the CPU is done when its call returns, so an event is a reading of the clock."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self) -> None:
         self.record()
 
     def record(self, stream: Any = None) -> None:
@@ -160,7 +162,6 @@ def _device_functions() -> dict[str, Callable[..., Any]]:
         "mem_get_info": always((memory, memory)),
         "is_bf16_supported": always(True),
         "device": contextlib.nullcontext,
-        "Event": _Event,
         **{name: always(None) for name in idle},  # one function each, since PyTorch's compiler tells them apart
         **{name: always(0) for name in counters},
     }

@@ -10,7 +10,8 @@
 #include "coverage.h"
 #include "clipping.h"
 
-constexpr int SMALL_PIXELS = 128;               // the most pixel centres that one thread tests
+constexpr int SMALL_PIXELS = 128;  // the most pixel centres that one thread tests
+constexpr int NARROW_SIDE = 2000;  // up to this many pixels, an edge function fits 32 bits, which is faster
 constexpr int TILE_WIDTH = 8, TILE_HEIGHT = 8;  // rasterize.py knows these, and TILE_BITS
 // A queue entry is (item, tiles queued before it), and the tally is (entries, tiles). One atomic add on the tally
 // reserves both, which leaves the entries sorted by tile.
@@ -137,10 +138,11 @@ DEVICE int find_entry(const u64* queue, int entries, u64 tile) {
 
 // The wave draws tiles [first, end) of one piece of a triangle. Each lane tests one tile against the edges, and then
 // all lanes fill each tile that passed.
+template <class Wide>
 DEVICE void draw_tiles(const Triangle& t, Point a, Point b, Point c, Tiles tiles, u32 first, u32 end, Layer layer) {
   if (!put_in_order(a, b, c)) return;
   const Box box = tiles.box;
-  const Coverage<i64> coverage(a, b, c, box);
+  const Coverage<Wide> coverage(a, b, c, box);
   const DepthPlane depth(a, b, c);
   for (u32 batch = first; batch < end; batch += WAVE) {
     const u32 tile = batch + lane_index();
@@ -200,8 +202,13 @@ KERNEL rasterize_large(const float4* __restrict__ pos, const int* __restrict__ t
     const u32 own_first = max(first, start) - start, own_end = min(end - start, (u64)tiles.count);
     prepare_polygon(t, layer.viewport, space);
     NO_UNROLL
-    for (int i = 2; i < space.corners; i++)
-      draw_tiles(t, space.polygon[0], space.polygon[i - 1], space.polygon[i], tiles, own_first, own_end, layer);
+    for (int i = 2; i < space.corners; i++) {
+      const Point a = space.polygon[0], b = space.polygon[i - 1], c = space.polygon[i];
+      if (max(tiles.box.width(), tiles.box.height()) <= NARROW_SIDE)
+        draw_tiles<int>(t, a, b, c, tiles, own_first, own_end, layer);
+      else
+        draw_tiles<i64>(t, a, b, c, tiles, own_first, own_end, layer);
+    }
   }
 }
 

@@ -75,7 +75,8 @@ def _resolve(plan: Plan, folder: Path, kept: list[str]) -> list[dict[str, Any]]:
     limits, report = _write(folder / "limits.txt", [*kept, *plan.constraints]), folder / "report.json"
     if not _pip("--dry-run", "--report", report, "--find-links", folder, "-r", wanted, "-c", limits):
         raise CommandError(
-            f"pip could not resolve the requirements around {', '.join(kept)} (see above), so nothing was changed"
+            f"pip could not resolve the requirements around {', '.join(kept)} (see above), so nothing was changed. "
+            "If one package insists on another PyTorch, take it out and install it with 'pip install --no-deps'."
         )
     return json.loads(report.read_text(encoding="utf-8"))["install"]
 

@@ -21,7 +21,7 @@ class RasterizeCudaContext:
     """Holds nothing. Every op runs on the device of its tensors, whichever device is named here."""
 
     def __init__(self, device: torch.device | str | int | None = None) -> None:
-        if not isinstance(device, int | None):
+        if device is not None and not isinstance(device, int):
             torch.device(device)  # raises for a name that is no device
 
 
