@@ -25,7 +25,7 @@ def live_objects_and_bytes(device):
 
 @families
 def test_many_steps_leak_nothing(family, fast_device):
-    step, steps = STEPS[family](fast_device), 10_000 if fast_device.type == "cuda" else 300
+    step, steps = STEPS[family](fast_device), 10_000 if fast_device.type == "cuda" else 1000
     first = step()
     objects, size = live_objects_and_bytes(fast_device)
     for _ in range(steps):
