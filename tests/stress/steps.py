@@ -29,7 +29,8 @@ def mesh_step(device, size=1):
 def splat_step(device, size=1):
     count, side = 200 * size, round(24 * math.sqrt(size))
     means = torch.rand(count, 3, device=device) + torch.tensor([-0.5, -0.5, 2], device=device)
-    rest = torch.randn(count, 4, device=device), torch.full_like(means, 2 / side), torch.rand(count, device=device)
+    scales = (1.5 + torch.rand_like(means)) / side  # not spheres, whose rotations' gradient is only rounding noise
+    rest = torch.randn(count, 4, device=device), scales, torch.rand(count, device=device)
     leaves = [each.requires_grad_() for each in (means, *rest, torch.rand_like(means))]
     Ks = torch.tensor([[[2.0 * side, 0, side / 2], [0, 2 * side, side / 2], [0, 0, 1]]], device=device)
     views = torch.eye(4, device=device)[None]
