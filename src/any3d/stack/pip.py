@@ -32,8 +32,8 @@ def carry_out(plan: Plan) -> None:
         raise CommandError("install PyTorch for this machine first: https://pytorch.org/get-started/locally/")
     if importlib.util.find_spec("pip") is None:
         raise CommandError(f"this environment has no pip; add it with '{sys.executable} -m ensurepip'")
-    with tempfile.TemporaryDirectory(prefix="any3d-") as name:
-        folder = Path(name)
+    with tempfile.TemporaryDirectory(prefix="any3d-") as path:
+        folder = Path(path)
         kept = [f"{name}=={found}" for name in ("torch", *packages.COMPANIONS) if (found := installed_version(name))]
         if plan.requirements:
             _install_requirements(plan, folder, kept)
