@@ -21,7 +21,7 @@ def floats(op: str, name: str, value: Any, device: torch.device | None = None) -
     """`value` as a float32 tensor that a kernel can read. Gradients flow back through any conversion."""
     if _is_ready(value, torch.float32, device):
         return value
-    check_tensor(op, name, value, device, FLOATS)
+    _check_before_copying(op, name, value, device, FLOATS)
     return aligned(value.float())
 
 
@@ -29,9 +29,19 @@ def indices(op: str, name: str, value: Any, device: torch.device | None = None) 
     """`value` as an int32 tensor that a kernel can read."""
     if _is_ready(value, torch.int32, device):
         return value
-    if check_tensor(op, name, value, device, _INDICES) is torch.int64:
+    if _check_before_copying(op, name, value, device, _INDICES) is torch.int64:
         value = value.clamp(-INT32_MAX - 1, INT32_MAX).int()  # a bare cast would wrap a bad index into a good one
     return aligned(value)
+
+
+def _check_before_copying(
+    op: str, name: str, value: Any, device: torch.device | None, dtypes: tuple[torch.dtype, ...]
+) -> torch.dtype:
+    """The ops count rows in 32 bits. A copy of more would run out of memory before they could say so."""
+    dtype = check_tensor(op, name, value, device, dtypes)
+    if value.numel() > INT32_MAX:
+        check_limit(op, f"each size of {name}", max(value.shape), INT32_MAX)
+    return dtype
 
 
 def _is_ready(value: Any, dtype: torch.dtype, device: torch.device | None) -> bool:

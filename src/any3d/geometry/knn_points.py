@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from any3d.arguments import choose, floats, integer, long_indices, shape_error
+from any3d.arguments import INT32_MAX, check_limit, choose, floats, integer, long_indices, shape_error
 from any3d.autograd import KernelFunction, untraced
 from any3d.runtime import Program, empty
 
@@ -47,6 +47,7 @@ def knn_points(
         raise shape_error(_OP, "points", f"[{clouds}, points, {dims}] to go with queries", points)
     if integer(_OP, "k", k) < 1:
         raise ValueError(f"{_OP}: k must be at least 1, got {k}")
+    check_limit(_OP, "k", k, INT32_MAX)
     counts = []
     for name, value in (("query_counts", query_counts), ("point_counts", point_counts)):
         if value is not None and (value := long_indices(_OP, name, value, device)).shape != (clouds,):

@@ -70,6 +70,7 @@ def rasterize_fragments(
         raise shape_error(_OP, "partners", f"[{faces}]", partners)
     if integer(_OP, "faces_per_pixel", faces_per_pixel) < 1:
         raise ValueError(f"{_OP}: faces_per_pixel must be at least 1, got {faces_per_pixel}")
+    check_limit(_OP, "faces_per_pixel", faces_per_pixel, INT32_MAX)
     if not 0 <= blur_radius < math.inf:
         raise ValueError(f"{_OP}: blur_radius must be finite and at least 0, got {blur_radius}")
 
