@@ -1,5 +1,6 @@
 import itertools
 import random
+from math import inf, nan
 
 import pytest
 import torch
@@ -8,6 +9,7 @@ from torch.testing import assert_close
 import any3d
 import scenes
 from any3d import mesh, splat
+from any3d.custom.capture import _close, _same
 from any3d.custom.effects import Effects
 from any3d.errors import CaptureError
 from rlx import TRIPLE
@@ -29,6 +31,17 @@ def test_a_trial_call_is_undone(fast_device):
     effects.undo()
     assert_close(dict(model.state_dict()), before)
     assert (model[0].weight.grad == 1).all() and model[0].bias.grad is None
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.complex64], ids=str)
+def test_a_value_that_is_not_finite_matches_only_itself(dtype, fast_device):
+    for a, b in itertools.product([0.0, nan, inf, -inf], repeat=2):
+        got, rounded, wrong, want = (
+            torch.tensor(values, dtype=dtype, device=fast_device)
+            for values in ([a, 2048], [a, 2050], [a, 9], [b, 2048])
+        )
+        assert _same(got, want) == _close(got, want) == _close(rounded, want) == (a is b or a == b)
+        assert not _same(rounded, want) and not _close(wrong, want)
 
 
 def test_a_mesh_step_replays_on_new_vertices(gpu):
@@ -95,6 +108,15 @@ def test_kernels_ops_and_graphs_that_write_their_input(gpu):
     assert [captured(x)[0].item() for _ in range(2)] == [18, 27] and x[0] == 3
 
 
+def test_a_nan_that_a_bare_kernel_writes_is_undone_and_then_replayed(gpu):
+    spoil = any3d.Kernel("KERNEL k(float* x, float value) { x[thread_index()] = value; }", block=64)
+    weight, other = torch.zeros(64, device=gpu, requires_grad=True), torch.zeros(64, device=gpu)
+    captured = any3d.capture(lambda *inputs: [spoil(x, nan) for x in inputs], weight, other)
+    assert not weight.any() and not other.any()
+    captured(weight, other)
+    assert weight.isnan().all() and other.isnan().all()
+
+
 def test_random_numbers_are_drawn_anew(gpu):
     captured = any3d.capture(torch.rand_like, x := torch.ones(9, device=gpu))
     assert not torch.equal(captured(x), captured(x))
@@ -108,6 +130,9 @@ def test_what_cannot_be_captured_is_refused_and_leaves_the_device_working(gpu):
         any3d.capture(splat.neighbour_distances, x)
     with pytest.raises(CaptureError, match="differs from an ordinary call"):
         any3d.capture(lambda x: x + next(counter), x)
+    factors = iter([0.0, 0.0, nan])  # the third call is the one that is recorded
+    with pytest.raises(CaptureError, match="differs from an ordinary call"):
+        any3d.capture(lambda x: x * next(factors), x)
     with pytest.raises(CaptureError, match="can only give tensors"):
         any3d.capture(lambda x: random.random(), x)
     with pytest.raises(CaptureError, match="ranges must be on cuda"):

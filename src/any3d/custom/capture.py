@@ -45,6 +45,7 @@ def capture(fn: Callable[..., Any], *example_inputs: Any) -> Callable[..., Any]:
 class _Replay:
     def __init__(self, fn: Callable[..., Any], examples: tuple[Any, ...], device: torch.device) -> None:
         leaves, self._layout = tree_flatten(examples)
+        self._is_deterministic = torch.are_deterministic_algorithms_enabled()
         # An optimiser inside `fn` may know a trained tensor by identity, so that one is borrowed and not copied.
         self._borrowed = [isinstance(value, Tensor) and value.requires_grad and value.is_leaf for value in leaves]
         self._inputs = [
@@ -84,7 +85,7 @@ class _Replay:
                 wanted = _results(call(), device)
             written = {memory_of(tensor) for tensor, _ in effects.written}
             self._changed = [
-                isinstance(now, Tensor) and (memory_of(now) in written or not _same(now, before, 0))
+                isinstance(now, Tensor) and (memory_of(now) in written or not _same(now, before))
                 for now, before in zip(self._memory, originals, strict=True)
             ]
             self._restore(effects, originals)
@@ -104,11 +105,13 @@ class _Replay:
     def _restore(self, effects: Effects, originals: list[Any]) -> None:
         effects.undo()
         for now, before in zip(self._memory, originals, strict=True):
-            if isinstance(now, Tensor) and not _same(now, before, 0):  # a bare kernel wrote it
+            if isinstance(now, Tensor) and not _same(now, before):  # a bare kernel wrote it
                 now.copy_(before)
 
     @torch.no_grad()
     def __call__(self, *inputs: Any) -> Any:
+        if torch.are_deterministic_algorithms_enabled() and not self._is_deterministic:
+            _alert_not_deterministic()
         values, layout = tree_flatten(inputs)
         if layout != self._layout:
             nesting = "" if len(inputs) != self._layout.num_children else " nested in another way"
@@ -160,6 +163,16 @@ class _Replay:
                 f"input {place} must be a leaf that requires a gradient, since the function calls backward"
             )
         return True
+
+
+def _alert_not_deterministic() -> None:
+    message = (
+        "the captured function does not have a deterministic implementation, since it was recorded before "
+        "torch.use_deterministic_algorithms(True); capture it again"
+    )
+    if not torch.is_deterministic_algorithms_warn_only_enabled():
+        raise RuntimeError(message)
+    warnings.warn(message, stacklevel=4)  # past `no_grad`
 
 
 def _form(tensor: Tensor) -> tuple[Any, ...]:
@@ -215,20 +228,25 @@ def _results(returned: Any, device: torch.device) -> list[Tensor]:
     return [value.detach().clone() for value in values]
 
 
-def _same(got: Tensor, want: Tensor, tolerance: float) -> bool:
+def _same(got: Tensor, want: Tensor) -> bool:
+    """Equal, where a NaN equals only a NaN."""
+    return got.shape == want.shape and bool(((got == want) | (got.isnan() & want.isnan())).all())
+
+
+def _close(got: Tensor, want: Tensor) -> bool:
+    """Equal but for the rounding of finite floats."""
     if got.is_complex():
         got, want = torch.view_as_real(got), torch.view_as_real(want)
     if got.shape != want.shape or not got.is_floating_point():
-        return torch.equal(got, want)
-    got, want = (each.nan_to_num(0, 0, 0) for each in (got, want))
-    return torch.equal(got, want) or relative_error(got, want) <= tolerance
+        return _same(got, want)
+    finite, tolerance = want.isfinite(), _TOLERANCE if got.itemsize > 2 else _HALF_TOLERANCE
+    return _same(got, want) or (
+        _same(got[~finite], want[~finite]) and relative_error(got[finite], want[finite]) <= tolerance
+    )
 
 
 def _compare(got: list[Tensor], wanted: list[Tensor]) -> None:
-    pairs = zip(got, wanted, strict=False)
-    if len(got) != len(wanted) or not all(
-        _same(a, b, _TOLERANCE if a.itemsize > 2 else _HALF_TOLERANCE) for a, b in pairs
-    ):
+    if len(got) != len(wanted) or not all(map(_close, got, wanted)):
         raise CaptureError(
             "capture: the first replay differs from an ordinary call. The function must do the same each time, and not "
             "depend on Python's state, such as a counter or random numbers drawn on the host."

@@ -87,8 +87,9 @@ class CompiledGraph:
         self._outputs = [self._views[value] for value in graph.outputs]
         self._launches = [launch for step in steps for launch in self._bind(step)]
         self._lock = threading.Lock()
-        has_work = any(step.call.threads for step in steps)
-        self._replay = record(self._launch_all, device)[0] if device.type == "cuda" and has_work else self._launch_all
+        self._has_sums = any(each.is_sum for step in steps for each in step.op.kernel.signature.parameters)
+        records = device.type == "cuda" and any(step.call.threads for step in steps) and not self._orders_sums()
+        self._replay = record(self._launch_all, device)[0] if records else self._launch_all
 
     def _bind(self, step: _Step) -> list[Callable[[], Any]]:
         op, call, outputs = step.op, step.call, [self._views[value] for value in step.outputs]
@@ -100,6 +101,10 @@ class CompiledGraph:
         op.kernel.signature_for(**call.parameters).check(arguments, self.device)
         launch = functools.partial(op.kernel.load(self.device, **call.parameters).launch, call.threads, *arguments)
         return [*(output.zero_ for output in outputs if op.zeroed), launch]
+
+    def _orders_sums(self) -> bool:
+        """Ordered sums take other kernels and memory of their own, so they are launched and never recorded."""
+        return self._has_sums and torch.are_deterministic_algorithms_enabled()
 
     def _launch_all(self) -> None:
         for launch in self._launches:
@@ -116,7 +121,7 @@ class CompiledGraph:
                 view.copy_(tensor)
             # A graph cannot be replayed while another is being recorded, but its launches can join that one.
             is_nested = self.device.type == "cuda" and torch.cuda.is_current_stream_capturing()
-            (self._launch_all if is_nested else self._replay)()
+            (self._launch_all if is_nested or self._orders_sums() else self._replay)()
             return tuple(view.clone() for view in self._outputs)
 
     def _read(self, name: str, value: Any, view: Tensor) -> Tensor:
