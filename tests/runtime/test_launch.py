@@ -122,6 +122,11 @@ def test_a_compile_error_points_at_our_file_and_line(program, device, tmp_path):
     ("text", "error", "message"),
     [
         ("KERNEL k(Thing x) {}", CompileError, "kernel k: cannot bind 'Thing x'"),
+        (
+            "KERNEL k(f16 x) {}",
+            CompileError,
+            "float, double, or a pointer to one of them or to f16, bf16, void, float2",
+        ),
         ('\n#include "gone.h"', CompileError, 'test.hip:2: cannot find the included file "gone.h"'),
         ("#pragma any3d block 48", CompileError, "a multiple of 64"),
         ("KERNEL other() {}", ValueError, "has no kernel 'k'; it has other"),

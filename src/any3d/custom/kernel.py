@@ -38,9 +38,7 @@ class Kernel:
         else:
             self._source = UserSource(Path(source).resolve(), decode_text(Path(source).read_bytes()), block)
         self.parameters = parameters
-        signatures = self._source.specialised(
-            dict.fromkeys(self._source.type_names, torch.float32) | parameters
-        ).signatures
+        signatures = self._source.specialised(parameters).signatures
         if name not in signatures and (name is not None or len(signatures) != 1):
             found = ", ".join(signatures) or "none; declare one as 'KERNEL name(...) {...}'"
             raise ValueError(f"Kernel: name must be one of the source's kernels, got {name!r}, and it has {found}")
@@ -120,6 +118,5 @@ class Kernel:
                     raise TypeError(
                         f"kernel {self.name}: no tensor gives the dtype {name}; pass one, as {name}=torch.float32"
                     )
-            unused = dict.fromkeys(self._source.type_names, torch.float32)  # those of the source's other kernels
-            self._programs[key] = runtime.Program(self._source.path, self._source.specialised(unused | parameters))
+            self._programs[key] = runtime.Program(self._source.path, self._source.specialised(parameters))
         return self._programs[key]

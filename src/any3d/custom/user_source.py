@@ -47,7 +47,11 @@ class UserSource:
         """Names in capitals that a kernel's pointers point to, which stand for dtypes."""
 
     def specialised(self, parameters: Mapping[str, Any]) -> Source:
-        """Parameters come after the headers, so that they may have any name that those use inside."""
+        """A type name that no parameter fixes, such as another kernel's, stands for float32.
+
+        Parameters come after the headers, so that they may have any name that those use inside.
+        """
+        parameters = {**dict.fromkeys(self.type_names, torch.float32), **parameters}
         types = {name: _c_type(name, value) for name, value in parameters.items() if isinstance(value, torch.dtype)}
         lines = [
             f"typedef {types[name]} {name};" if name in types else f"#define {name} {_literal(name, value)}"

@@ -29,6 +29,7 @@ _TYPES: dict[str, tuple[str, tuple[torch.dtype, ...]]] = {
     "f16": ("H", (torch.float16,)),
     "bf16": ("H", (torch.bfloat16,)),
 }
+_POINTER_ONLY = ("f16", "bf16")
 C_TYPES = {dtype: name for name, (_, dtypes) in _TYPES.items() for dtype in dtypes[-1:]}
 """The name that a kernel has for each dtype."""
 _ALIASES = {
@@ -145,10 +146,11 @@ def _parse(declaration: str, where: str, types: Mapping[str, str]) -> Parameter:
     if pointer and declared == "void":
         return Parameter(name, "void*", "P", _ANY_DTYPE, 16, is_written)
     element, lanes = _VECTORS.get(declared, (_ALIASES.get(declared, types.get(declared, declared)), 1))
-    if element not in _TYPES or (not pointer and (lanes > 1 or element in ("f16", "bf16"))):
+    if element not in _TYPES or (not pointer and (lanes > 1 or element in _POINTER_ONLY)):
+        scalars = ", ".join(each for each in _TYPES if each not in _POINTER_ONLY)
         raise CompileError(
-            f"{where}: cannot bind '{declaration.strip()}'; a parameter is one of {', '.join(list(_TYPES)[:-2])}, "
-            f"or a pointer to one of them or to f16, bf16, void, {', '.join(_VECTORS)}"
+            f"{where}: cannot bind '{declaration.strip()}'; a parameter is one of {scalars}, "
+            f"or a pointer to one of them or to {', '.join([*_POINTER_ONLY, 'void', *_VECTORS])}"
         )
     code, dtypes = _TYPES[element]
     if pointer:
