@@ -1,7 +1,8 @@
-"""Finds, in AMD machine code, what is slow there and costs nothing on NVIDIA.
+"""Finds, in AMD machine code, what is slow there and costs nothing on NVIDIA, and float sums that cannot repeat.
 
 python -m amd.machine_code ARCH[,ARCH...] first|all [FILE.hip ...]   prints one JSON object
 python -m amd.machine_code ARCH[,ARCH...] first|all triton           the same for the Triton kernels
+python -m amd.machine_code ARCH[,ARCH...] first|all ordered          the same for the kernels with ORDERED_SUMS
 """
 
 import ctypes
@@ -19,6 +20,7 @@ from any3d.runtime.source import read_source
 
 EXECUTABLE = 4
 WITHOUT_FLOAT_ATOMIC_ADD = ("gfx1030",)
+FLOAT_ADD = re.compile(r"(atomic|ds)_(pk_)?add_(rtn_)?b?f\d\d")
 
 
 def disassemble(elf, arch):
@@ -48,6 +50,10 @@ def disassemble(elf, arch):
     return mnemonics
 
 
+def has_sums(source):
+    return any(parameter.is_sum for signature in source.signatures.values() for parameter in signature.parameters)
+
+
 def faults_of(source, variant, arch):
     target = HipTarget(arch)
     elf = target.build(source, variant)
@@ -63,6 +69,8 @@ def faults_of(source, variant, arch):
         if "atomicCAS" not in source.text
         else set()
     )
+    if "ORDERED_SUMS" in variant or not has_sums(source):
+        faults += [f"a sum in the order of the threads ({name})" for name in set(mnemonics) if FLOAT_ADD.search(name)]
     if arch in WITHOUT_FLOAT_ATOMIC_ADD:
         swaps -= {"global_atomic_cmpswap"}
     return faults + [f"a compare-and-swap loop ({name})" for name in sorted(swaps)]
@@ -90,6 +98,13 @@ if __name__ == "__main__":
             f"{arch} {variant.name} {variant.tensors} {variant.constants}": triton_faults_of(variant, arch)
             for arch in archs.split(",")
             for variant in triton_variants(arch, quick=which == "first")
+        }
+    elif files == ["ordered"]:
+        report = {
+            f"{arch} {source.path} {variant}": faults_of(source, {**variant, "ORDERED_SUMS": 1}, arch)
+            for arch in archs.split(",")
+            for source in filter(has_sums, package_sources())
+            for variant in source.variants[: 1 if which == "first" else None]
         }
     else:
         report = {

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import any3d
+from amd.machine_code import has_sums
 from amd.toolchains import library_of, run_python
 from any3d.runtime.catalog import package_sources
 
@@ -33,6 +34,12 @@ def test_every_kernel_compiles_without_scratch_or_emulated_atomics(toolchain, ar
     assert {name: faults for name, faults in report.items() if faults} == {}
 
 
+def test_the_ordered_sums_compile_at_both_wave_sizes_without_a_float_atomic():
+    report = inspect("rocm7", "gfx942,gfx1201", "ordered")
+    assert len(report) >= 2 * sum(map(has_sums, package_sources())) > 0
+    assert {name: faults for name, faults in report.items() if faults} == {}
+
+
 @pytest.mark.parametrize(
     ("toolchains", "archs"),
     [
@@ -40,7 +47,9 @@ def test_every_kernel_compiles_without_scratch_or_emulated_atomics(toolchain, ar
         ("triton3.2", "gfx90a,gfx942,gfx1100,gfx1151,gfx1201"),
     ],
 )
-def test_every_triton_kernel_compiles_for_the_matrix_cores(toolchains, archs):
+def test_every_triton_kernel_compiles_for_the_matrix_cores(toolchains, archs, monkeypatch):
+    monkeypatch.setenv("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "1")  # most AMD targets reject a kernel that follows these
+    monkeypatch.setenv("TRITON_F32_DEFAULT", "tf32")
     report = inspect(toolchains, archs, "triton")
     assert {tuple(row.split()[:2]) for row in report} == {
         (a, name) for a in archs.split(",") for name in TRITON_KERNELS
@@ -56,12 +65,13 @@ def test_the_compile_command_takes_in_the_triton_kernels(toolchains, arch):
 
 
 @pytest.mark.parametrize("toolchain", ["rocm6", "rocm7"])
-def test_planted_scratch_and_an_emulated_atomic_are_found(toolchain, tmp_path):
+def test_planted_scratch_an_unordered_sum_and_an_emulated_atomic_are_found(toolchain, tmp_path):
     (tmp_path / "slow.hip").write_text("""
     KERNEL indexed(int* x) { int a[300]; for (int i = 0; i < 300; i++) a[i] = x[i] * i; x[0] = a[x[1]]; }
-    KERNEL adds(double* x) { atomicAdd(x + threadIdx.x, 1.); }""")
-    ((scratch, swap),) = inspect(toolchain, "gfx1100", tmp_path / "slow.hip").values()
-    assert "indexed uses" in scratch and "compare-and-swap" in swap
+    KERNEL adds(double* x) { atomicAdd(x + threadIdx.x, 1.); }
+    KERNEL sums(float* x) { atomicAdd(x + threadIdx.x, 1.f); }""")
+    ((scratch, unordered, swap),) = inspect(toolchain, "gfx1100", tmp_path / "slow.hip").values()
+    assert "indexed uses" in scratch and "order of the threads" in unordered and "compare-and-swap" in swap
 
 
 def test_the_compile_command_reports_resources_and_survives_a_crashing_compiler():
@@ -105,3 +115,19 @@ print(libraries.find_library("hiprtc"), rtc.HipTarget("gfx1100").build(source, s
     hidden = {"ANY3D_HIPRTC": "", "ROCM_PATH": "", "ANY3D_CACHE": str(tmp_path), "LD_LIBRARY_PATH": str(lib)}
     run = run_python("rocm6", "-c", script, tmp_path / "libhiprtc.so", **hidden)
     assert run.stdout.split() == [str(tmp_path / "libhiprtc.so"), repr(b"\x7fELF")], run.stderr
+
+
+@pytest.mark.parametrize(("toolchain", "arch"), [("rocm7", "gfx942"), ("nvrtc", "sm_75")])
+def test_16_bit_floats_compile_without_a_toolkits_headers(toolchain, arch, tmp_path, monkeypatch):
+    for name in ("ROCM_PATH", "HIP_PATH", "CUDA_HOME", "CUDA_PATH", "CPATH", "CPLUS_INCLUDE_PATH"):
+        monkeypatch.delenv(name, raising=False)
+    script = """
+import pathlib, sys
+from any3d.custom.user_source import UserSource
+from any3d.runtime import catalog
+text = "KERNEL k(f16* x, bf16* y) { const float sum = *x + *y; *x = sum, *y = sum; }"
+source = UserSource(pathlib.Path("k.hip"), text, None).specialised({})
+target = catalog.target_named(sys.argv[1], source)
+print(target.build(source, {})[:4], [option for option in target.options if option.startswith(("-I", "--include"))])"""
+    run = run_python(toolchain, "-c", script, arch, ANY3D_CACHE=str(tmp_path))
+    assert run.stdout.split() == [repr(b"\x7fELF"), "[]"], run.stderr
