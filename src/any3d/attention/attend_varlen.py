@@ -38,9 +38,13 @@ def attend_varlen(
         q_starts: Where each sequence of queries starts, and then the number of queries. A sequence may be empty.
         k_starts: The same for the keys, by default `q_starts`.
     """
+    queries = _read_starts(q_starts)  # first, so that too many tokens are refused before they are copied
+    keys = queries if k_starts is None or k_starts is q_starts else _read_starts(k_starts)
     q, k, v = read_qkv(_OP, q, k, v, ("tokens",))
-    options, queries = Options.read(_OP, causal, window, align, scale, dropout), _read_starts("q", q_starts, q)
-    keys = _read_starts("k", queries if k_starts is None or k_starts is q_starts else k_starts, k)
+    options = Options.read(_OP, causal, window, align, scale, dropout)
+    for name, total, tokens in (("q", queries.total, q.shape[0]), ("k", keys.total, k.shape[0])):
+        if total != tokens:
+            raise ValueError(f"{_OP}: the sequences of {name} must hold its {tokens} tokens, got {total}")
     if len(queries.lengths) != len(keys.lengths):
         raise ValueError(f"{_OP}: q has {len(queries.lengths)} sequences, and k has {len(keys.lengths)}")
     if not (q.numel() and v.numel()):
@@ -52,11 +56,8 @@ def attend_varlen(
     return attend_in_buckets(q, k, v, queries, keys, options)
 
 
-def _read_starts(name: str, starts: Sequences | Tensor, tokens: Tensor) -> Sequences:
-    sequences = starts if isinstance(starts, Sequences) else Sequences(starts)
-    if sequences.total != tokens.shape[0]:
-        raise ValueError(f"{_OP}: the sequences of {name} must hold its {len(tokens)} tokens, got {sequences.total}")
-    return sequences
+def _read_starts(starts: Sequences | Tensor) -> Sequences:
+    return starts if isinstance(starts, Sequences) else Sequences(starts)
 
 
 def _flash(q: Tensor, k: Tensor, v: Tensor, queries: Sequences, keys: Sequences, options: Options) -> Tensor:

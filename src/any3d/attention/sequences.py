@@ -17,7 +17,9 @@ class Sequences:
         self.starts = _integers("starts", starts)
         self.lengths = self.starts[1:] - self.starts[:-1]
         if self.starts[:1].tolist() != [0] or self.lengths.min(initial=0) < 0 or self.starts[-1] > INT32_MAX:
-            raise ValueError(f"Sequences: starts must begin with 0, never fall, and fit 32 bits; got {self.starts}")
+            raise ValueError(
+                f"Sequences: starts must run from 0 to at most {INT32_MAX} and never fall; got {self.starts}"
+            )
         self.total, self.longest = int(self.starts[-1]), int(self.lengths.max(initial=0))
         usable = isinstance(starts, Tensor) and starts.dtype is torch.int32 and starts.is_contiguous()
         self._on_device: Any = starts if usable else None
