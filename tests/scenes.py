@@ -4,6 +4,7 @@ import os
 
 import pytest
 import torch
+import trimesh
 
 from any3d.checking import twin_errors
 from any3d.mesh import shapes
@@ -20,6 +21,22 @@ def torus(device, views=2, rings=14, sides=8, distance=2.6, near=0.1, far=20.0):
     vertices, tri = shapes.torus(rings, sides)
     cameras = shapes.perspective(2.2, 1.0, near, far) @ shapes.look_at_origin(torch.arange(views) + 0.7, 0.5, distance)
     return shapes.transform(vertices, cameras).to(device), tri.to(device)
+
+
+def sphere(subdivisions):
+    """The vertices and the 20 * 4^subdivisions triangles of the unit sphere."""
+    ball = trimesh.creation.icosphere(subdivisions)
+    return torch.tensor(ball.vertices).float(), torch.tensor(ball.faces).int()
+
+
+def atlas(device, cells):
+    """The texture coordinates and clip-space vertices of 2 * cells^2 uneven triangles that fill the image."""
+    uv = torch.cartesian_prod(*[torch.linspace(0, 1, cells + 1)] * 2)
+    uv += (torch.rand_like(uv) - 0.5) * (0.4 / cells) * ((uv > 0) & (uv < 1))
+    corner = torch.arange(len(uv)).view(cells + 1, -1)[:-1, :-1].reshape(-1, 1)
+    tri = (corner + torch.tensor([0, 1, cells + 2, 0, cells + 2, cells + 1])).view(-1, 3).int()
+    pos = torch.cat([2 * uv - 1, torch.tensor([0.0, 1]).expand_as(uv)], 1)[None]
+    return uv.to(device), pos.to(device), tri.to(device)
 
 
 def soup(device, count=20, size=0.5):

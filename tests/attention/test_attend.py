@@ -119,6 +119,22 @@ def test_without_a_fused_kernel_no_score_matrix_is_made_or_kept(causal, monkeypa
     assert watch.largest <= 32 * 2 * 2048 and sum(saved.values()) <= 4 * q.nbytes
 
 
+@pytest.mark.parametrize("backends", [[SDPBackend.MATH], None], ids=["unfused", "as chosen"])
+def test_memory_is_linear_up_to_32_768_tokens(backends, gpu):
+    def peak(tokens):
+        q = torch.randn(1, tokens, 8, 64, device=gpu, dtype=torch.float16, requires_grad=True)
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        with sdpa_kernel(backends) if backends else torch.enable_grad():
+            attention.attend(q, q, q).sum().backward()
+        most = torch.cuda.max_memory_allocated() - before
+        assert q.grad.isfinite().all()
+        return most
+
+    half, whole = peak(16_384), peak(32_768)
+    assert whole < 2.5 * half and whole < 8 * 32_768**2 * 2 / 4  # a quarter of the scores
+
+
 def test_more_windows_take_no_more_operations():
     calls = []
     for repeats in (1, 10):

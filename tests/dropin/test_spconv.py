@@ -3,6 +3,8 @@
 import copy
 import gc
 import io
+import subprocess
+import sys
 import weakref
 from collections import OrderedDict
 
@@ -15,6 +17,7 @@ from spconv.pytorch.hash import HashTable
 from spconv.pytorch.utils import PointToVoxel, gather_features_by_pc_voxel_id
 from torch import nn
 
+from any3d.checking import relative_error
 from any3d.sparse import sites
 from any3d.sparse.checks import random_indices
 
@@ -156,6 +159,47 @@ def test_no_rows_pass_through_a_whole_network(fast_device):
     assert y.features.shape == (0, 5) and y.indices.shape == (0, 4) and not spconv.SparseGlobalMaxPool()(y).any()
     y.dense().sum().backward()
     assert not net[0].weight.grad.any()
+
+
+def test_an_empty_item_in_a_batch_stays_empty_and_changes_no_other(fast_device):
+    net = spconv.SparseSequential(spconv.SubMConv3d(5, 7, 3), spconv.SparseConv3d(7, 4, 3, 2)).to(fast_device)
+    x = tensor(fast_device)
+    spread = x.indices * x.indices.new_tensor([2, 1, 1, 1])
+    got = net(spconv.SparseConvTensor(x.features, spread, x.spatial_shape, 4)).dense()
+    assert got[::2].any() and not got[1::2].any()
+    torch.testing.assert_close(got[::2], net(x).dense())
+
+
+@pytest.mark.parametrize("training", [True, False], ids=["train", "eval"])
+@pytest.mark.parametrize("autocast", [False, True], ids=["cast", "autocast"])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16], ids=str)
+@pytest.mark.filterwarnings("ignore:.*target dtype is not supported")
+def test_each_dtype_trains_and_evaluates_with_and_without_autocast(dtype, autocast, training, fast_device):
+    net = spconv.SparseSequential(spconv.SubMConv3d(18, 18, 3), spconv.SparseConv3d(18, 7, 3, 2)).train(training)
+    x, exact = tensor(fast_device, channels=18), copy.deepcopy(net).to(fast_device, torch.float64)
+    want, stored = exact(x.replace_feature(x.features.double())).features, torch.float32 if autocast else dtype
+    with torch.autocast(fast_device.type, dtype, autocast), torch.set_grad_enabled(training):
+        got = net.to(fast_device, stored)(x.replace_feature(x.features.to(dtype))).features
+    tolerance = max(2 * torch.finfo(dtype).eps, 1e-5)
+    assert got.dtype is dtype and relative_error(got, want) < tolerance
+    if training:
+        (got.sum() + want.sum()).backward()
+        assert (
+            net[0].weight.grad.dtype is stored and relative_error(net[0].weight.grad, exact[0].weight.grad) < tolerance
+        )
+
+
+def test_the_first_layer_of_a_process_works_with_either_type_of_index(fast_device):
+    script = f"""
+import numpy, spconv.pytorch as spconv, torch
+layer = spconv.SubMConv3d(1, 1, 3, bias=False).to("{fast_device}")
+torch.nn.init.ones_(layer.weight)
+for dtype in (numpy.int32, numpy.int64):
+    indices = torch.from_numpy(numpy.array([[0, 0, 0, 0], [0, 1, 1, 1], [0, 2, 2, 2]], dtype)).to("{fast_device}")
+    x = spconv.SparseConvTensor(torch.ones(3, 1).to(indices.device), indices, numpy.array([3, 3, 3], dtype), dtype(1))
+    print(layer(x).features.flatten().tolist())"""
+    printed = subprocess.check_output([sys.executable, "-c", "import any3d; any3d.install()" + script], text=True)
+    assert printed.splitlines() == ["[2.0, 3.0, 2.0]"] * 2
 
 
 def test_dense_and_back():

@@ -5,6 +5,8 @@ import spconv.pytorch as spconv
 import torch
 from spconv import constants
 
+from any3d.sparse.checks import random_indices
+
 FROM_KRSC = {
     "KRSC": lambda weight: weight,
     "RSCK": lambda weight: weight.permute(1, 2, 3, 4, 0),
@@ -36,6 +38,18 @@ def test_each_layout_loads_and_is_saved_as_krsc(layout):
     net.load_state_dict(checkpoint)
     assert same_weights(net, trained) and net.state_dict()["0.weight"].shape == (6, 3, 3, 3, 4)
     assert checkpoint["0.weight"].shape == FROM_KRSC[layout](net[0].weight).shape  # the caller's dict is left alone
+
+
+@pytest.mark.parametrize("layout", FROM_KRSC)
+def test_a_loaded_layer_equals_conv3d_and_so_does_its_saved_copy(layout, tmp_path):
+    dense = torch.nn.Conv3d(4, 6, (3, 1, 5), padding="same")
+    loaded, reloaded = (spconv.SubMConv3d(4, 6, (3, 1, 5)) for _ in range(2))
+    loaded.load_state_dict({"weight": FROM_KRSC[layout](dense.weight.movedim(1, -1)).contiguous(), "bias": dense.bias})
+    torch.save(loaded.state_dict(), tmp_path / "layer.pt")
+    reloaded.load_state_dict(torch.load(tmp_path / "layer.pt", weights_only=True))
+    x = spconv.SparseConvTensor(torch.randn(150, 4), random_indices(150, (5, 6, 7)), [5, 6, 7], 2)
+    want = dense(x.dense()).movedim(1, -1)[x.indices.long().unbind(1)]
+    torch.testing.assert_close([loaded(x).features, reloaded(x).features], [want, want])
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1, 4, 6), (1, 1, 1, 6, 4), (6, 1, 1, 1, 4), (4, 6)], ids=str)

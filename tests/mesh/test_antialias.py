@@ -4,7 +4,7 @@ import torch
 import scenes
 from any3d import mesh
 from any3d.checking import relative_error
-from any3d.mesh import twins
+from any3d.mesh import shapes, twins
 
 
 def split_vertices(device):
@@ -47,6 +47,57 @@ def test_matches_the_twin(scene, channels, boost, device):
         lambda color, pos: twins.antialias(color, rast.cpu().double(), pos, tri.cpu(), boost),
         [color, pos],
     )
+
+
+@pytest.mark.parametrize("blank_rows", [0, 2])
+@pytest.mark.parametrize(("width", "edges"), [(1, 1), (31, 1), (11, 3), (21, 3), (13, 5)])
+def test_1_31_33_63_and_65_blended_pairs_in_one_tile(width, edges, blank_rows, device):
+    """Each triangle hides the one before from some row up, so each of its pixels there makes one pair."""
+    height = blank_rows + edges + 1
+    lows = [2 * (blank_rows + edge + 1.2) / height - 1 for edge in range(edges)]
+    corners = [scenes.flat([(-9, y), (9, y), (0, 40)], device, -edge / 9) for edge, y in enumerate(lows)]
+    pos, tri = torch.cat(corners, 1), torch.arange(3 * edges, device=device).view(-1, 3)
+    rast, color = mesh.rasterize(pos, tri, (height, width))[0], torch.rand(1, height, width, 3, device=device)
+    assert (mesh.antialias(color, rast, pos, tri) != color).any(-1).sum() == width * edges
+    scenes.assert_matches_twin(
+        lambda color, pos: mesh.antialias(color, rast, pos, tri),
+        lambda color, pos: twins.antialias(color, rast.cpu().double(), pos, tri.cpu()),
+        [color, pos],
+    )
+
+
+def test_a_sphere_with_split_vertices_looks_and_moves_nearly_like_the_welded_one(fast_device):
+    vertices, tri = scenes.sphere(2)
+    camera = shapes.perspective(2.4, 1, 0.1, 9) @ shapes.look_at_origin(torch.tensor([0.3]), 0.2, 3.0)
+
+    def render(split):
+        leaf = vertices.clone().requires_grad_()
+        points, faces = (leaf[tri.flatten()], torch.arange(tri.numel()).view(-1, 3)) if split else (leaf, tri)
+        image = coverage(shapes.transform(points, camera).to(fast_device), faces.to(fast_device), 512)
+        return image.detach(), (torch.autograd.grad(image.sum(), leaf)[0] * vertices).sum()
+
+    (welded, growth), (split, split_growth) = render(False), render(True)
+    solid = welded[..., 0].round()
+    outline = torch.max_pool2d(solid, 3, 1, 1) != -torch.max_pool2d(-solid, 3, 1, 1)
+    assert torch.equal(split[~outline], welded[~outline]) and relative_error(split.sum(), welded.sum()) < 1e-3
+    # The area goes with r^2 / (3^2 - r^2). A welded pixel whose triangle is not the last one blends nothing.
+    assert split_growth / 2 < growth <= split_growth
+    assert split_growth.item() == pytest.approx(welded.sum().item() * 2 * 9 / 8, rel=0.05)
+
+
+def test_split_vertices_make_no_edge_slower_to_look_up():
+    def probes(tri):
+        """The mean length of the chain that an edge's lookup walks."""
+        _, buckets, table = mesh.build_topology(tri)
+        links, lengths = table[:buckets].long(), torch.zeros(buckets)
+        while links.any():
+            lengths += links > 0
+            links = table[buckets + links - 1].where(links > 0, 0).long()
+        assert lengths.sum() == tri.numel()
+        return lengths.square().sum() / lengths.sum()
+
+    tri = scenes.sphere(5)[1]
+    assert probes(torch.arange(tri.numel()).view(-1, 3)) <= probes(tri) < 4
 
 
 def test_images_that_share_vertices_all_add_to_their_gradient(device):

@@ -64,6 +64,30 @@ def test_an_empty_mesh_gives_background_and_zero_gradients(batch, vertices, tria
     assert not any(value.any() for value in results)
 
 
+def test_bad_triangles_and_the_backgrounds_zero_directions_change_no_pixel_and_spoil_no_gradient(device):
+    (pos, tri), cube = scenes.torus(device, views=1), torch.rand(1, 6, 4, 4, 3, device=device)
+    nan, inf, count = float("nan"), float("inf"), pos.shape[1]
+    bad = [
+        [[nan, 0, 0, 1], [1, 0, 0, 1], [0, 1, 0, 1]],
+        [[0, -inf, 0, 1], [1, 0, 0, 1], [0, 1, 0, 1]],
+        [[-1, -1, 0, 0], [1, -1, 0, 0], [0, 1, 0, 0]],  # at infinity
+        [[0, 0, 0, 0], [1, 0, 0, 1], [0, 1, 0, 1]],  # at the eye
+        [[-1, -1, -0.5, 1], [0, 0, 0.5, 1], [1, 1, -0.9, 1]],  # edge on
+        [[0.25, 0.25, 0, 1]] * 3,
+    ]
+    spoiled = torch.cat([pos, pos.new_tensor(bad).view(1, -1, 4)], 1)
+    extra, normals = count + torch.arange(3 * len(bad)).to(tri).view(-1, 3), torch.randn_like(spoiled[0, :, :3])
+
+    def shade(pos, tri):
+        pos, directions, tex = (value.detach().requires_grad_() for value in (pos, normals, cube))
+        rast, rast_db = mesh.rasterize(pos, tri, (28, 28))
+        color = mesh.texture(tex, *mesh.interpolate(directions, rast, tri, rast_db, "all"), boundary_mode="cube")
+        image = mesh.antialias(color, rast, pos, tri)
+        return image.detach(), *torch.autograd.grad(image.square().sum(), (pos, directions, tex))
+
+    assert_same_step(shade(spoiled, torch.cat([tri, extra])), shade(spoiled, tri))
+
+
 def test_strided_and_misaligned_views_work(device):
     def strided(value):
         return torch.stack([value, value], -1)[..., 1]

@@ -123,6 +123,14 @@ def test_a_closed_mesh_seen_from_inside_leaves_no_gap(fast_device):
     assert ids_of(pos.to(fast_device), tri.to(fast_device), (401, 517)).min() > 0
 
 
+def test_every_face_of_a_sphere_is_seen_from_one_of_100_views(device):
+    vertices, tri = scenes.sphere(2)
+    views = torch.cat([shapes.look_at_origin(torch.arange(20) * 0.31, tilt, 3.0) for tilt in (-1.2, -0.6, 0, 0.6, 1.2)])
+    pos = shapes.transform(vertices, shapes.perspective(2.6, 1, 0.1, 9) @ views)
+    ids = ids_of(pos.to(device), tri.to(device), (20, 20))
+    assert ids.unique().tolist() == list(range(len(tri) + 1))
+
+
 @pytest.mark.parametrize("scale", [1e-25, 1e25])
 def test_the_scale_of_clip_space_does_not_matter(scale, device):
     pos, tri = scenes.torus(device)

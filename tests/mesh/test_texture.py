@@ -43,6 +43,15 @@ def test_a_texture_of_one_texel_is_constant(boundary_mode, device):
     torch.testing.assert_close(out, tex.expand_as(out))
 
 
+@pytest.mark.parametrize("size", [(600, 1000), (3, 5)], ids=str)
+def test_a_constant_texture_of_odd_extents_is_constant_at_every_level(size, fast_device):
+    _, uv, uv_da, bias = lookups(fast_device, "wrap")
+    levels = torch.linspace(-1, 11, bias.numel(), device=fast_device).view_as(bias)
+    tex = torch.full((1, *size, 3), 0.7, device=fast_device)
+    for out in (mesh.texture(tex, uv, uv_da), mesh.texture(tex, uv, mip_level_bias=levels)):
+        torch.testing.assert_close(out, torch.full_like(out, 0.7))
+
+
 @pytest.mark.parametrize("size", [(600, 1000), (1024, 1024), (3, 4097)], ids=str)
 def test_large_pyramids_match_the_twin_and_keep_the_mean(size, fast_device):
     tex = torch.rand(2, *size, 3, device=fast_device)

@@ -141,6 +141,18 @@ def test_half_precision_is_summed_in_float32(fast_device):
     assert (out[centres] == 18 / 4).all()  # each other tap alone is past the largest float16
 
 
+def test_a_decoders_logits_have_the_same_signs_on_every_device(device):
+    """A mesh is cut where they change sign, so one that is flipped opens a hole."""
+    neighbours, (latents, *_) = layer(device, 600, channels=(8, 1))
+    weights = [torch.randn(out, 3, 3, 3, width) / (27 * width) ** 0.5 for width, out in ((8, 16), (16, 16), (16, 3))]
+    got, want, linked = latents, latents.cpu().double(), submanifold_links(neighbours)
+    for weight in weights:
+        got = sparse.convolve(F.silu(got), weight.to(device), neighbours)
+        want = twins.convolve(F.silu(want), weight.double(), linked, None)
+    assert 0.2 < (want > 0).float().mean() < 0.8 and want.abs().min() > 1e-6  # none is within rounding of 0
+    assert torch.equal(got.cpu() > 0, want > 0)
+
+
 def test_float32_is_only_rounded_to_tf32_when_allowed(gpu):
     neighbours, (features, weight, _) = layer(gpu)
     exact = sparse.convolve(features.double(), weight.double(), neighbours)
@@ -198,11 +210,47 @@ def test_no_product_takes_more_than_2_to_the_19_rows():
     assert tallest.rows == 2**19
 
 
+@pytest.mark.parametrize("rows", [524_288, 600_000])
+def test_a_tall_pointwise_layer_equals_its_chunks(rows, fast_device):
+    features, weight = (torch.randn(size, 16, device=fast_device) for size in (rows, 24))
+    want = torch.cat([F.linear(part, weight) for part in features.split(100_000)])
+    torch.testing.assert_close(sparse.pointwise(features, weight), want)
+
+
+def test_the_identity_keeps_each_of_9_million_rows(fast_device):
+    ones = torch.ones(9_500_000, 4, device=fast_device)
+    assert torch.equal(sparse.pointwise(ones, torch.eye(4, device=fast_device)), ones)
+
+
+def check_every_row_is_written(rows, device):
+    """Small integers, whose products and sums are exact in bfloat16."""
+    pattern, weight = (torch.randint(-2, 3, (size, 48), device=device).bfloat16() for size in (128, 256))
+    features, want = pattern.repeat(rows // 128, 1), (pattern.double() @ weight.double().T).bfloat16()
+    line = sparse.submanifold(sparse.Sites(F.pad(torch.arange(rows, device=device)[:, None], (1, 0)), (rows,), 1), 1)
+    for product in (
+        lambda: sparse.convolve(features, weight[:, None], line),
+        lambda: sparse.pointwise(features, weight),
+        lambda: torch.mm(features, weight.T, out=features.new_full((rows, 256), torch.nan)),
+    ):
+        features.new_full((rows, 256), torch.nan)  # freed at once, and so the memory that the result is given
+        assert (product().view(-1, 128, 256) == want).all()
+
+
+def test_a_bfloat16_result_is_written_to_its_last_row(fast_device):
+    check_every_row_is_written(2**11 + 128, fast_device)
+
+
 @large
-def test_more_than_2_to_the_31_values(gpu):
-    """TRELLIS's mesh decoder, half as large again. Far down the rows, a copy of a small scene gives the same."""
+def test_a_bfloat16_result_past_2_gib_is_written_to_its_last_row(gpu):
+    check_every_row_is_written(2**22 + 128, gpu)
+
+
+@large
+@pytest.mark.parametrize(("copies", "bound"), [(12_200, 2**30), (19_000, 2**31)], ids=["bytes", "values"])
+def test_more_than_2_to_the_31(copies, bound, gpu):
+    """TRELLIS's mesh decoder, and half as large again. Far down the rows, a copy of a small scene gives the same."""
     small, (features, weight, _) = layer(gpu, 600, (8, 8, 8), (192, 192), torch.float16)
-    copies, cotangent = 19_000, torch.randn_like(features)
+    cotangent = torch.randn_like(features)
     indices = (
         small.source.indices + 2 * torch.arange(copies, device=gpu)[:, None, None] * torch.eye(4, device=gpu)[0].int()
     )
@@ -214,7 +262,7 @@ def test_more_than_2_to_the_31_values(gpu):
         grads = torch.autograd.grad(out, leaves, F.pad(cotangent, (0, 0, len(out) - 600, 0)))
         return out[-600:], grads[0][-600:], grads[1]
 
-    assert copies * features.numel() > 2**31
+    assert copies * features.numel() > bound
     assert max(map(relative_error, step(big, copies), step(small, 1))) < 1e-3
 
 

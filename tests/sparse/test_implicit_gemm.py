@@ -11,6 +11,7 @@ from any3d.runtime import triton_program
 from any3d.runtime.cpu import CpuBackend
 from any3d.runtime.devices import serving
 from any3d.sparse import implicit_gemm
+from any3d.sparse.convolve import _uses_tf32
 
 
 def test_the_kernels_pass_on_tritons_interpreter():
@@ -38,3 +39,9 @@ def test_a_gpu_with_matrix_cores_uses_them(gpu, monkeypatch):
     assert check.run(gpu) <= check.tolerance
     used = triton_program.has_matrix_cores(next(iter(implicit_gemm._chosen))[0].arch)
     assert [tiling is not None for tiling in implicit_gemm._chosen.values()] == [used] * 3
+
+
+@pytest.mark.parametrize(("hip", "precision"), [(None, "tf32"), ("7.0", "ieee")])
+def test_tf32_is_never_asked_of_amd_even_where_it_is_allowed(hip, precision, monkeypatch):
+    monkeypatch.setattr(torch.version, "hip", hip)
+    assert implicit_gemm._precision(torch.float32, _uses_tf32(True)) == precision

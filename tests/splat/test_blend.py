@@ -61,6 +61,17 @@ def test_hundreds_of_splats_in_one_tile(opacity, device):
     compare(splats._replace(means2d=splats.means2d / 4, shapes=shapes, radii=splats.radii * 3), device, (16, 16))
 
 
+@pytest.mark.parametrize("misses", [0, 32])
+@pytest.mark.parametrize("count", [1, 31, 33, 63, 65])
+def test_a_tiles_list_may_end_anywhere_in_a_wave(count, misses, device):
+    """The `misses` come first and touch only one corner, so elsewhere all hits are in the later lanes."""
+    total = misses + count
+    means2d, shapes = torch.rand(1, total, 2) * 16, torch.tensor([0.02, 0.004, 0.03, 0.08]).repeat(1, total, 1)
+    means2d[0, :misses], shapes[0, :misses, :3] = 0.7, torch.tensor([3.0, 0, 3])
+    depths, radii = torch.arange(1.0, total + 1)[None], torch.full((1, total, 2), 40, dtype=torch.int32)
+    compare(splat.Splats(radii, means2d, depths, shapes, torch.rand(1, total, 3)), device, (16, 16))
+
+
 def test_culling_loses_nothing_of_long_thin_splats(device):
     inputs = random_scene(60, 1)
     inputs[2], inputs[4] = torch.tensor([1.0, 0.004, 0.004]).expand(60, 3), torch.rand(60, 3)

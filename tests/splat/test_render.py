@@ -35,11 +35,12 @@ def test_gaussians_that_are_not_finite_are_dropped_with_zero_gradients(options, 
             inputs[which].view(80, -1)[len(bad), 0] = value
             bad.append(len(bad))
     inputs[1][15], inputs[3][16], inputs[3][17], inputs[2][18] = 0.0, 0.0, 0.001, 1e30
+    inputs[3][19] = 1 / 255  # the least that counts, which no pixel reaches unless it lies on the centre
     images, *grads = step(inputs, device, **options)
-    want, *want_grads = step([*(value[19:] for value in inputs[:5]), *inputs[5:]], device, **options)
+    want, *want_grads = step([*(value[20:] for value in inputs[:5]), *inputs[5:]], device, **options)
     assert torch.equal(images, want)
-    assert not any(grad[:19].any() for grad in grads[:5])
-    kept = [*(grad[19:] for grad in grads[:5]), grads[5]]
+    assert not any(grad[:20].any() for grad in grads[:5])
+    kept = [*(grad[20:] for grad in grads[:5]), grads[5]]
     assert max(map(relative_error, kept, want_grads)) < scenes.SPLAT_GRADIENT_NOISE
 
 
@@ -63,6 +64,25 @@ def test_half_precision_and_strided_inputs(device):
     inputs = [value.half() for value in random_scene(60)]
     strided = [torch.stack([value, value], -1).to(device)[..., 1] for value in inputs]
     assert torch.equal(step(strided, device)[0], step([value.float() for value in inputs], device)[0])
+
+
+def test_a_short_fit_converges(device):
+    means, quats, scales, opacities, _, viewmats, Ks = (value.to(device) for value in random_scene(40, 1))
+    true = [means / 2, quats, (2 * scales).log(), opacities.logit(0.1), torch.rand_like(means)]
+    Ks[:, :2] *= 16 / 52
+
+    def draw(means, quats, scales, opacities, colors):
+        return splat.render(means, quats, scales.exp(), opacities.sigmoid(), colors, viewmats, Ks, 24, 16)[0]
+
+    goal, losses = draw(*true), []
+    leaves = [(value + 0.2 * torch.randn(value.shape).to(device)).requires_grad_() for value in true]
+    optimiser = torch.optim.Adam(leaves, 0.03)
+    for _ in range(50):
+        optimiser.zero_grad()
+        (loss := (draw(*leaves) - goal).square().mean()).backward()
+        optimiser.step()
+        losses.append(loss.item())
+    assert losses[-1] < losses[0] / 30
 
 
 @scenes.large
