@@ -2,10 +2,12 @@
 
 import math
 
+import pytest
 import torch
 import torch.nn.functional as F
 
-from any3d import mesh, sparse, splat
+from any3d import attention, geometry, mesh, sparse, splat
+from any3d.checking import relative_error
 from any3d.mesh import shapes
 
 
@@ -56,4 +58,44 @@ def sparse_step(device, size=1):
     return step
 
 
-STEPS = {"mesh": mesh_step, "splat": splat_step, "sparse": sparse_step}
+def attention_step(device, size=1):
+    windows, dtype = attention.Sequences.from_lengths([40, 0, 33] * size), torch.half if device.type == "cuda" else None
+    leaves = [torch.randn(windows.total, 2, 32, device=device, dtype=dtype, requires_grad=True) for _ in range(3)]
+
+    def step():
+        out = attention.attend_varlen(*leaves, windows)
+        return out.detach(), *torch.autograd.grad(out.square().sum(), leaves)
+
+    return step
+
+
+def geometry_step(device, size=1):
+    side, count = round(16 * math.sqrt(size)), 30 * size
+    centres = torch.rand(count, 1, 3, device=device) * 2 + torch.tensor([-1, -1, 1], device=device)
+    corners = (centres + torch.randn(count, 3, 3, device=device) * 3 / side).requires_grad_()
+    colors, points = (torch.rand(n, 3, 3, device=device, requires_grad=True) for n in (count, 3))
+
+    def step():
+        ids, _, weights, distances = geometry.rasterize_fragments(
+            corners, (side, side), faces_per_pixel=3, blur_radius=side**-2
+        )
+        alphas = geometry.alpha_blend(distances, ids, side**-2)
+        image = geometry.interpolate_faces(colors, ids, weights).sum(-2) * alphas[..., None]
+        loss = image.square().mean() + geometry.knn_points(colors.view(1, -1, 3), points.view(1, -1, 3), 2)[0].mean()
+        return image.detach(), *torch.autograd.grad(loss, (corners, colors, points))
+
+    return step
+
+
+STEPS = {
+    "mesh": mesh_step,
+    "splat": splat_step,
+    "sparse": sparse_step,
+    "attention": attention_step,
+    "geometry": geometry_step,
+}
+families = pytest.mark.parametrize("family", STEPS)
+
+
+def assert_same(got, want):
+    assert max(map(relative_error, got, want)) < 1e-4

@@ -8,14 +8,7 @@ import torch
 
 import scenes
 from any3d import mesh
-from any3d.checking import relative_error
-from stress.steps import STEPS, mesh_step
-
-families = pytest.mark.parametrize("family", STEPS)
-
-
-def assert_same(got, want):
-    assert max(map(relative_error, got, want)) < 1e-4
+from stress.steps import STEPS, assert_same, families, mesh_step
 
 
 def live_objects_and_bytes(device):
@@ -25,7 +18,8 @@ def live_objects_and_bytes(device):
 
 @families
 def test_many_steps_leak_nothing(family, fast_device):
-    step, steps = STEPS[family](fast_device), 10_000 if fast_device.type == "cuda" else 1000
+    on_cpu = 200 if family == "attention" else 1000
+    step, steps = STEPS[family](fast_device), 10_000 if fast_device.type == "cuda" else on_cpu
     first = step()
     objects, size = live_objects_and_bytes(fast_device)
     for _ in range(steps):
