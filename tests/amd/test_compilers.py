@@ -117,8 +117,7 @@ print(libraries.find_library("hiprtc"), rtc.HipTarget("gfx1100").build(source, s
     assert run.stdout.split() == [str(tmp_path / "libhiprtc.so"), repr(b"\x7fELF")], run.stderr
 
 
-@pytest.mark.parametrize(("toolchain", "arch"), [("rocm7", "gfx942"), ("nvrtc", "sm_75")])
-def test_16_bit_floats_compile_without_a_toolkits_headers(toolchain, arch, tmp_path, monkeypatch):
+def test_16_bit_floats_compile_without_a_toolkits_headers(tmp_path, monkeypatch):
     for name in ("ROCM_PATH", "HIP_PATH", "CUDA_HOME", "CUDA_PATH", "CPATH", "CPLUS_INCLUDE_PATH"):
         monkeypatch.delenv(name, raising=False)
     script = """
@@ -127,7 +126,8 @@ from any3d.custom.user_source import UserSource
 from any3d.runtime import catalog
 text = "KERNEL k(f16* x, bf16* y) { const float sum = *x + *y; *x = sum, *y = sum; }"
 source = UserSource(pathlib.Path("k.hip"), text, None).specialised({})
-target = catalog.target_named(sys.argv[1], source)
-print(target.build(source, {})[:4], [option for option in target.options if option.startswith(("-I", "--include"))])"""
-    run = run_python(toolchain, "-c", script, arch, ANY3D_CACHE=str(tmp_path))
-    assert run.stdout.split() == [repr(b"\x7fELF"), "[]"], run.stderr
+for arch in sys.argv[1:]:
+    target = catalog.target_named(arch, source)
+    print(target.build(source, {})[:4], [each for each in target.options if each.startswith(("-I", "--include"))])"""
+    run = run_python("rocm6+nvrtc", "-c", script, "gfx942", "gfx1100", "sm_75", ANY3D_CACHE=str(tmp_path))
+    assert run.stdout.split() == [repr(b"\x7fELF"), "[]"] * 3, run.stderr
