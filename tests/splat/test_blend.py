@@ -110,3 +110,13 @@ def test_depth_alone_needs_no_colours(device):
     splats = moved(splats_of(), device)
     alone = splat.blend(splats._replace(colors=None), *SIZE, depth="expected")[0]
     torch.testing.assert_close(alone, splat.blend(splats, *SIZE, depth="expected")[0][..., 3:])
+
+
+def test_a_nan_in_one_pixels_gradient_reaches_only_the_splats_on_that_pixel(device):
+    splats = moved(splats_of(cameras=1), device)
+    images, _ = splat.blend(splats._replace(colors=splats.colors.requires_grad_()), *SIZE)
+    marker = torch.zeros_like(images)
+    marker[0, SIZE[1] // 2, SIZE[0] // 2] = 1
+    (weights,) = torch.autograd.grad(images, splats.colors, marker, retain_graph=True)
+    (spoiled,) = torch.autograd.grad(images, splats.colors, marker.where(marker == 0, torch.nan))
+    assert weights.any() and torch.equal(spoiled.isnan(), weights != 0)

@@ -16,6 +16,25 @@ constexpr int PATCH_WIDTH = PATCH_PIXELS > 64 ? 16 : 8, PATCH_HEIGHT = PATCH_PIX
 constexpr int PATCHES = TILE * TILE / PATCH_PIXELS / WAVES_PER_BLOCK;  // of one wave
 constexpr int PIXELS = PATCH_PIXELS / WAVE;                            // of one lane in one patch
 
+// A visit to a splat is one long chain of dependent instructions, so a wave makes several side by side.
+constexpr int VISITS = WAVE == 1 || FEATURES > 8 ? 1 : 2;
+
+// The next VISITS splats that touch a patch. Where they run out, the first stands in, and is not `real`.
+struct Visits {
+  int lane[VISITS];
+  bool real[VISITS];
+
+  // Takes them out of `hits`, which is not empty.
+  DEVICE Visits(LaneMask& hits) {
+    UNROLL
+    for (int v = 0; v < VISITS; v++) {
+      real[v] = v == 0 || hits;
+      lane[v] = real[v] ? first_lane(hits) : lane[0];
+      hits &= hits - 1;
+    }
+  }
+};
+
 // The pixels of one block. A tile of the list is `tile_size` wide, and takes several blocks if that is more than TILE.
 struct Region {
   i64 tile, image;
@@ -75,9 +94,9 @@ struct alignas(16) Staged {
   float features[FEATURES];
 
   // How much of a pixel the splat would cover, before the cap: 0 where it is skipped.
-  DEVICE float alpha_at(float dx, float dy) const {
+  DEVICE float alpha_at(float dx, float dy, bool wanted = true) const {
     const float falloff = bell.falloff(dx, dy), alpha = opacity * fast_exp2(-falloff);
-    return (falloff >= 0.f) & (alpha >= LEAST_ALPHA) ? alpha : 0.f;
+    return wanted & (falloff >= 0.f) & (alpha >= LEAST_ALPHA) ? alpha : 0.f;
   }
 };
 

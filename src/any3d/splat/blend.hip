@@ -29,9 +29,9 @@ struct Pixels {
   }
 
   // `position` is the splat's place in the tile's list.
-  DEVICE void blend(const Staged splat, int position) {
+  DEVICE void blend(const Staged splat, int position, bool real) {
     for (int p = 0; p < PIXELS; p++) {
-      const float alpha = min(splat.alpha_at(splat.bell.x - x[p], splat.bell.y - y[p]), MOST_ALPHA);
+      const float alpha = min(splat.alpha_at(splat.bell.x - x[p], splat.bell.y - y[p], real), MOST_ALPHA);
       const float before = through[p], after = before * (1.f - alpha);
       const bool goes_on = after > LEAST_TRANSMITTANCE;
       const float weight = goes_on ? alpha * before : 0.f;
@@ -92,8 +92,12 @@ KERNEL blend_forward(const float2* __restrict__ means2d, const float4* __restric
         if (!wave_any(pixels[patch].any_unfinished())) continue;
         open = true;
         LaneMask hits = wave_ballot(tested < staged && region.patch_touched(patch, batch[tested].bell, margin));
-        for (; hits; hits &= hits - 1)
-          pixels[patch].blend(batch[group + first_lane(hits)], first + group + first_lane(hits));
+        while (hits) {
+          const Visits visits(hits);
+          UNROLL
+          for (int v = 0; v < VISITS; v++)
+            pixels[patch].blend(batch[group + visits.lane[v]], first + group + visits.lane[v], visits.real[v]);
+        }
       }
     }
     if (lane_index() == 0) wave_open[wave_in_block()] = open;

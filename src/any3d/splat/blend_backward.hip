@@ -13,7 +13,8 @@
 // One buffer holds all gradients, as a [stride, width] array for each group of these slots in turn.
 constexpr int SHAPE = 0, MEAN = 4, ABSOLUTE = 6, COLOR = ABSOLUTE + 2 * ABSGRAD, LAST = COLOR + CHANNELS,
               SLOTS = LAST + DEPTH;
-typedef WaveSums<SLOTS> Sums;
+typedef WaveSums<VISITS * SLOTS> Sums;
+typedef float Terms[SLOTS][PIXELS];
 
 // Where one of the sums that a lane ends up with belongs, and the constant factor that the pixels left out of it.
 struct Target {
@@ -21,9 +22,16 @@ struct Target {
   int step;    // between splats, or 0 if the lane has no such sum
   float factor;
   bool per_opacity;
+  int visit;
 
-  static DEVICE Target of(int slot, i64 stride) {
-    if (slot < 0) return {};
+  static DEVICE Target of(int sum, i64 stride) {
+    if (sum < 0) return {};
+    Target target = of_slot(sum % SLOTS, stride);
+    target.visit = sum / SLOTS;
+    return target;
+  }
+
+  static DEVICE Target of_slot(int slot, i64 stride) {
     if (slot < MEAN) return {slot, 4, slot == SHAPE || slot == SHAPE + 2 ? 0.5f : 1.f, slot == SHAPE + 3};
     if (slot < COLOR) return {(slot & ~1) * stride + (slot & 1), 2, 1.f / LOG2_E, false};
     if (slot < LAST) return {COLOR * stride + slot - COLOR, CHANNELS, 1.f, false};
@@ -31,11 +39,19 @@ struct Target {
   }
 
   DEVICE void add(FloatSum* grads, const Staged& splat, float sum) const {
-    if (step)
+    if (step && sum != 0.f)
       atomicAdd(grads + offset + (i64)splat.index * step,
                 sum * (per_opacity ? fast_reciprocal(splat.opacity) : factor));
   }
 };
+
+// A running sum could not be vectorised, since that changes its rounding.
+template <int N> DEVICE float sum_by_halves(const float* values) {
+  float halved[N / 2];
+  for (int i = 0; i < N / 2; i++) halved[i] = values[i] + values[N / 2 + i];
+  return sum_by_halves<N / 2>(halved);
+}
+template <> DEVICE float sum_by_halves<1>(const float* values) { return values[0]; }
 
 // A lane's pixels in one patch. `pull` is a pixel's gradient, and `behind` its dot product with all that lies behind
 // the current splat.
@@ -65,38 +81,43 @@ struct Pixels {
     return farthest;
   }
 
-  // Takes the splat at `position` of the list off the pixels, and adds up its gradients. False if none of them has it.
-  DEVICE bool unblend(const Staged& splat, int position, float (&sums)[SLOTS]) {
-    bool touched = false;
-    for (int p = 0; p < PIXELS; p++) {
-      const float dx = splat.bell.x - x[p], dy = splat.bell.y - y[p], uncapped = splat.alpha_at(dx, dy);
-      if (uncapped == 0.f || position >= stop[p]) continue;
-      touched = true;
-      const float alpha = min(uncapped, MOST_ALPHA), undo = fast_reciprocal(1.f - alpha);
-      through[p] *= undo;
-      const float weight = alpha * through[p];
-      float shade = 0.f;
-      UNROLL
-      for (int c = 0; c < FEATURES; c++) {
-        shade += splat.features[c] * pull[c][p];
-        sums[COLOR + c] += weight * pull[c][p];
-      }
-      const bool passes =
-          INRIA || uncapped <= MOST_ALPHA;  // Inria's gradient ignores the cap, and gsplat's stops at it
-      add_to_geometry(splat.bell, dx, dy, passes ? (through[p] * shade - behind[p] * undo) * uncapped : 0.f, sums);
-      behind[p] += weight * shade;
-    }
-    return touched;
+  // Takes the splat at `position` of the list off the pixels, and adds up its gradients.
+  DEVICE void unblend(const Staged splat, int position, bool real, float* sums) {
+    Terms terms;
+    for (int p = 0; p < PIXELS; p++) unblend_pixel(splat, real & (position < stop[p]), p, terms);
+    UNROLL
+    for (int slot = 0; slot < SLOTS; slot++) sums[slot] = sum_by_halves<PIXELS>(terms[slot]);
   }
 
-  static DEVICE void add_to_geometry(const Bell& bell, float dx, float dy, float grad_log_alpha, float (&sums)[SLOTS]) {
+  // It has no branch, so that visits overlap and a loop over it can be vectorised. Choosing, unlike multiplying by 0,
+  // keeps a NaN to the splats of its pixel.
+  DEVICE void unblend_pixel(const Staged& splat, bool reached, int p, Terms& terms) {
+    const float dx = splat.bell.x - x[p], dy = splat.bell.y - y[p], uncapped = splat.alpha_at(dx, dy, reached);
+    const float alpha = min(uncapped, MOST_ALPHA), undo = fast_reciprocal(1.f - alpha);
+    through[p] *= undo;
+    const float weight = alpha * through[p];
+    const bool has = weight > 0.f;
+    float shade = 0.f;
+    UNROLL
+    for (int c = 0; c < FEATURES; c++) {
+      shade += splat.features[c] * pull[c][p];
+      terms[COLOR + c][p] = weight * (has ? pull[c][p] : 0.f);
+    }
+    // Inria's gradient ignores the cap, and gsplat's stops at it.
+    const bool passes = (INRIA || uncapped <= MOST_ALPHA ? weight : 0.f) > 0.f;
+    const float grad_log_alpha = (through[p] * shade - behind[p] * undo) * uncapped;
+    add_to_geometry(splat.bell, dx, dy, passes ? grad_log_alpha : 0.f, p, terms);
+    behind[p] += weight * (has ? shade : 0.f);
+  }
+
+  static DEVICE void add_to_geometry(const Bell& bell, float dx, float dy, float grad_log_alpha, int p, Terms& terms) {
     const float along_x = -grad_log_alpha * dx, along_y = -grad_log_alpha * dy;
     const float grad_x = 2.f * bell.xx * along_x + bell.xy * along_y;
     const float grad_y = 2.f * bell.yy * along_y + bell.xy * along_x;
-    sums[SHAPE] += along_x * dx, sums[SHAPE + 1] += along_x * dy, sums[SHAPE + 2] += along_y * dy;
-    sums[SHAPE + 3] += grad_log_alpha;
-    sums[MEAN] += grad_x, sums[MEAN + 1] += grad_y;
-    if (ABSGRAD) sums[ABSOLUTE] += fabsf(grad_x), sums[ABSOLUTE + 1] += fabsf(grad_y);
+    terms[SHAPE][p] = along_x * dx, terms[SHAPE + 1][p] = along_x * dy, terms[SHAPE + 2][p] = along_y * dy;
+    terms[SHAPE + 3][p] = grad_log_alpha;
+    terms[MEAN][p] = grad_x, terms[MEAN + 1][p] = grad_y;
+    if (ABSGRAD) terms[ABSOLUTE][p] = fabsf(grad_x), terms[ABSOLUTE + 1][p] = fabsf(grad_y);
   }
 };
 
@@ -106,13 +127,21 @@ DEVICE int wave_max(int value) {
   return value;
 }
 
-DEVICE void visit(const Staged splat, int position, Pixels& pixels, const Target (&targets)[Sums::KEPT],
-                  FloatSum* grads) {
-  float sums[SLOTS] = {};
-  if (!wave_any(pixels.unblend(splat, position, sums))) return;
+// `group` holds a splat for each lane, going back through the list from `position`.
+DEVICE void visit(const Staged* group, int position, const Visits visits, Pixels& pixels,
+                  const Target (&targets)[Sums::KEPT], FloatSum* grads) {
+  float sums[VISITS * SLOTS];
+  UNROLL
+  for (int v = 0; v < VISITS; v++)
+    pixels.unblend(group[visits.lane[v]], position - visits.lane[v], visits.real[v], sums + v * SLOTS);
   Sums::reduce(sums);
   UNROLL
-  for (int i = 0; i < Sums::KEPT; i++) targets[i].add(grads, splat, sums[i]);
+  for (int i = 0; i < Sums::KEPT; i++) {
+    int lane = visits.lane[0];
+    UNROLL
+    for (int v = 1; v < VISITS; v++) lane = targets[i].visit == v ? visits.lane[v] : lane;
+    targets[i].add(grads, group[lane], sums[i]);
+  }
 }
 
 // Either of `grad_image` and `grad_alphas` may be null.
@@ -155,8 +184,7 @@ KERNEL blend_backward(const float2* __restrict__ means2d, const float4* __restri
       for (int patch = 0; patch < PATCHES; patch++) {
         const bool reached = tested < staged && last - tested < patch_stop[patch];
         LaneMask hits = wave_ballot(reached && region.patch_touched(patch, batch[tested].bell, margin));
-        for (; hits; hits &= hits - 1)
-          visit(batch[group + first_lane(hits)], last - group - first_lane(hits), pixels[patch], targets, grads);
+        while (hits) visit(batch + group, last - group, Visits(hits), pixels[patch], targets, grads);
       }
     }
     __syncthreads();
