@@ -10,7 +10,7 @@ from torch import Size, Tensor
 from any3d.arguments import floats, shape_error
 from any3d.autograd import KernelFunction, untraced
 from any3d.mesh.inputs import count_triangles, count_vertices, image_shape, triangles, vertices_per_image
-from any3d.mesh.topology import Topology, index_edges
+from any3d.mesh.topology import Topology, index_edges, table_sizes
 from any3d.runtime import Kernel, Program, empty, empty_like, planner, zeros_like
 
 _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
@@ -87,6 +87,12 @@ def check_topology(topology: Any, tri: Tensor) -> Topology:
         raise ValueError(
             f"{_OP}: topology must be built from tri, {tri.shape[0]} triangles on {tri.device}, "
             f"got one for {topology.triangles} on {topology.table.device}"
+        )
+    count, buckets, table = topology
+    if (buckets, table.numel()) != table_sizes(count) or table.dtype is not torch.int32 or not table.is_contiguous():
+        raise ValueError(
+            f"{_OP}: topology must come from build_topology, got {buckets} buckets for {count} triangles "
+            f"in a {table.dtype} table of {list(table.shape)}"
         )
     return topology
 

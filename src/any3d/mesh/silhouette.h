@@ -75,7 +75,9 @@ struct Exit {
 DEVICE bool is_silhouette(const Exit& exit, int triangle, Mesh mesh, const float4* pos, Frame frame, const u32* table,
                           u32 buckets) {
   const Corners edge = exit.edge;
-  for (u32 link = table[edge_bucket(edge.a, edge.b, buckets)]; link; link = table[(i64)buckets + link - 1]) {
+  const u32 links = buckets - 1;  // a table that was edited may point anywhere, or in a circle
+  for (u32 link = table[edge_bucket(edge.a, edge.b, buckets)], steps = 0; link - 1 < links && steps < links;
+       link = table[(i64)buckets + link - 1], steps++) {
     const int other = (link - 1) / 3;
     Corners corners;
     if (other == triangle || !mesh.find(other, corners)) continue;

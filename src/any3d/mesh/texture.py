@@ -72,8 +72,11 @@ def texture(
         mips, max_level, levels_follow = read_mip(mip, tex, modes[1] == "CUBE", max_level)
     shapes = tex.shape, uv.shape, None if uv_da is None else uv_da.shape, None if bias is None else bias.shape
     plan = plan_texture(device, *shapes, modes, max_level, levels_follow)
-    if mips is None and plan.mips is not None:
-        mips = mip_forward(tex, plan.mips)
+    if plan.mips is not None:
+        if mips is None:
+            mips = mip_forward(tex, plan.mips)
+        elif (mips := floats(_OP, "mip.texels", mips)).ndim != 1 or mips.numel() < plan.mips.floats:
+            raise shape_error(_OP, "mip.texels", f"[at least {plan.mips.floats}]", mips)
     return Texture.call(tex, mips, uv, uv_da, bias, plan)
 
 
@@ -103,7 +106,7 @@ def read_mip(mip: Any, tex: Tensor, cube: bool, max_level: int) -> tuple[Tensor 
                 f"{_OP}: mip must be built from a texture like tex, {list(tex.shape)} on {tex.device}, "
                 f"got one for {list(mip.texture_shape)} on {mip.texels.device}"
             )
-        return mip.texels, min(max_level, mip.last_level), True
+        return mip.texels, min(max_level, max(mip.last_level, 0)), True
     if not isinstance(mip, (list, tuple)):
         raise TypeError(f"{_OP}: mip must be a prebuilt mip stack or a list of tensors, got {type(mip).__name__}")
     return pack_levels(_OP, mip, tex, lay_out(_OP, tex.shape, cube, max_level)), min(max_level, len(mip)), False

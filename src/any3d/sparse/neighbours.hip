@@ -28,9 +28,10 @@ DEVICE void for_each_tap(const Cell& cell, const int* window, bool from_fine, co
     const i64 at = axis.across(cell.at[a], tap, from_fine);
     return outer >= 0 && grid.holds(a, at) ? outer * grid.size[a] + at : -1;
   };
+  const i64 item = cell.item < grid.items ? cell.item : -1;  // or else an edited row could overfill a set of cells
   int tap = 0;
   for (int t0 = 0; t0 < a0.size; t0++) {
-    const i64 n0 = step(cell.item, 0, a0, t0);
+    const i64 n0 = step(item, 0, a0, t0);
     for (int t1 = 0; t1 < a1.size; t1++) {
       const i64 n1 = step(n0, 1, a1, t1);
       for (int t2 = 0; t2 < a2.size; t2++) {
