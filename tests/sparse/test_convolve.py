@@ -283,3 +283,11 @@ def test_bad_arguments_are_named(change, error, message):
     features, weight, bias = change(*inputs)
     with pytest.raises(error, match=message):
         sparse.convolve(features, weight, neighbours, bias)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_the_bias_of_a_tall_layer_gets_the_sum_of_every_row(dtype, fast_device):
+    neighbours, (features, weight, bias) = layer(fast_device, 70_001, (40, 40, 40), (4, 64), dtype, kernel=1)
+    out = sparse.convolve(features, weight, neighbours, bias.requires_grad_())
+    cotangent = torch.randint_like(out, -2, 3)  # whole numbers, whose sums are exact
+    assert torch.equal(torch.autograd.grad(out, bias, cotangent)[0], cotangent.double().sum(0).to(dtype))

@@ -43,7 +43,16 @@ def _neighbours(device: torch.device) -> float:
     return ((neighbours.table().cpu() != want) | (tiled != want) | ~complete).double().mean().item()
 
 
+def _sites(device: torch.device) -> float:
+    """The number of wrong answers about coordinates that are equal, or differ in their last value."""
+    indices, shape = random_indices(200, (7, 8, 9)).to(device), (7, 8, 9)
+    sites, moved = sparse.Sites(indices, shape, 2), indices.clone()
+    moved[-1, -1] += 1
+    return sum(sites.matches(other, shape, 2) != (other is indices) for other in (indices, moved, indices))
+
+
 CHECKS = {
+    "sparse sites": Check(_sites, 0.0),
     "sparse neighbours": Check(_neighbours, 0.0),
     "sparse convolve, float32": Check(functools.partial(_convolve, torch.float32), 1e-5),
     "sparse convolve, float16": Check(functools.partial(_convolve, torch.float16), 1e-3),

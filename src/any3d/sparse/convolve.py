@@ -15,6 +15,8 @@ from any3d.sparse.links import Links
 from any3d.sparse.neighbours import Neighbours
 
 _OP = "convolve"
+_PARTIAL_SUMS = 128
+_FEW_VALUES = 2**22  # summed in less time than four more launches take
 
 
 @untraced
@@ -98,7 +100,7 @@ class _Convolve(KernelFunction):
         return (
             _features_gradient(grad, weight, ctx.neighbours, ctx.tf32) if for_features else None,
             _weight_gradient(features, grad, weight, ctx.neighbours, ctx.tf32) if for_weight else None,
-            grad.sum(0) if for_bias else None,
+            _bias_gradient(grad) if for_bias else None,
             None,
             None,
         )
@@ -120,3 +122,13 @@ def _weight_gradient(features: Tensor, grad: Tensor, weight: Tensor, neighbours:
         else None
     )
     return (gather_mm.weight_gradient(features, grad, neighbours.forward) if out is None else out).view(weight.shape)
+
+
+def _bias_gradient(grad: Tensor) -> Tensor:
+    """PyTorch sums a tall, narrow matrix at a fraction of a GPU's bandwidth, so it is first read as a wide one."""
+    if grad.is_cpu or grad.numel() < _FEW_VALUES:
+        return grad.sum(0)
+    whole, dtype = len(grad) // _PARTIAL_SUMS * _PARTIAL_SUMS, torch.promote_types(grad.dtype, torch.float32)
+    parts = grad[:whole].view(-1, _PARTIAL_SUMS, grad.shape[1]).sum(0, dtype=dtype)
+    parts[: len(grad) - whole] += grad[whole:]
+    return parts.sum(0).to(grad.dtype)

@@ -1,4 +1,4 @@
-// Entering rows of indices into a hash table.
+// Entering rows of indices into a hash table, and telling whether they have changed since.
 #pragma any3d generic
 
 #include "grid.h"
@@ -16,4 +16,10 @@ KERNEL sites_insert(const int* __restrict__ indices, u64* keys, u32* owners, u32
   } else if (atomicMax(owners + KeySet{keys, bits}.insert(key), ~(u32)row)) {
     atomicOr(report + 1, 1u);
   }
+}
+
+// Sets *differs unless the first `count` values are equal.
+KERNEL sites_compare(const int* __restrict__ ours, const int* __restrict__ theirs, u32* differs, i64 count) {
+  const i64 i = thread_index();
+  if (i < count && ours[i] != theirs[i]) atomicOr(differs, 1u);
 }

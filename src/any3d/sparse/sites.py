@@ -31,15 +31,17 @@ class Sites:
 
     def __init__(self, indices: Tensor, shape: Sequence[int], batch_size: int) -> None:
         self.shape, self.batch_size = read_grid(_OP, shape, batch_size)
-        self.indices = arguments.indices(_OP, "indices", indices).clone()
+        readable = arguments.indices(_OP, "indices", indices)
         if indices.ndim != 2 or indices.shape[1] != 1 + len(self.shape):
             raise shape_error(_OP, "indices", f"[N, {1 + len(self.shape)}] on a grid of {list(self.shape)}", indices)
         self.device, self.count = indices.device, indices.shape[0]
         check_limit(_OP, "the number of rows", self.count, INT32_MAX)
+        self.indices = readable.clone()
 
         self.bits = table_bits(self.count)
         self.keys = zeros(1 << self.bits, dtype=torch.int64, device=self.device)
-        self.owners, report = zeros((1 << self.bits) + 2, dtype=torch.int32, device=self.device).tensor_split([-2])
+        cells = zeros((1 << self.bits) + 3, dtype=torch.int32, device=self.device)
+        self.owners, report, self._differs = cells.tensor_split([-3, -1])
         grid = grid_arguments(self.shape, self.batch_size)
         insert = _PROGRAM.kernel("sites_insert", self.device)
         insert.launch(self.count, self.indices, self.keys, self.owners, report, self.bits, self.count, *grid)
@@ -54,7 +56,19 @@ class Sites:
     def matches(self, indices: Tensor, shape: Sequence[int], batch_size: int) -> bool:
         """Whether these arguments would give the same sites. It compares the values, and so waits for the GPU."""
         same_grid = self.shape == tuple(shape) and self.batch_size == batch_size
-        return same_grid and indices.device == self.device and torch.equal(indices, self.indices)
+        if not same_grid or indices.device != self.device or indices.shape != self.indices.shape:
+            return False
+        if indices.dtype is not torch.int32 or not indices.is_contiguous():
+            return torch.equal(indices, self.indices)
+        return not self._compare(indices)
+
+    def _compare(self, indices: Tensor) -> bool:
+        """Whether the values differ. Every layer asks, and on a GPU `torch.equal` takes twice as long."""
+        differs, count = self._differs, indices.numel()
+        _PROGRAM.kernel("sites_compare", self.device).launch(count, self.indices, indices, differs, count)
+        if answer := bool(differs.item()):
+            self._differs = zeros(1, dtype=torch.int32, device=self.device)  # another thread may still read the old one
+        return answer
 
 
 def read_grid(op: str, shape: Any, batch_size: Any) -> tuple[tuple[int, ...], int]:
