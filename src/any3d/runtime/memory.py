@@ -1,5 +1,9 @@
 """Tensors for kernels to read and write. All memory comes from PyTorch's allocator."""
 
+import ctypes
+import functools
+import mmap
+import sys
 from pathlib import Path
 
 import torch
@@ -10,23 +14,36 @@ from any3d.runtime.program import Program
 
 _PROGRAM = Program(Path(__file__).with_name("clear.hip"))
 WIDEST_ACCESS = 16
+_WORTH_HUGE_PAGES = 4 * 2**20
+_MADV_HUGEPAGE = 14
 
 
 def empty(*shape: int, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
     """Uninitialised memory. The checking mode sets every bit, which reads as NaN or -1."""
     tensor = torch.empty(size=shape, dtype=dtype, device=device)
-    return _poisoned(tensor) if backends[device].poisons else tensor
+    return _prepared(tensor, device) if backends[device].poisons or tensor.is_cpu else tensor
 
 
 def empty_like(like: Tensor, device: torch.device) -> Tensor:
     """`empty` for a contiguous tensor's shape, at half the cost to the host. The caller has its device at hand."""
     tensor = torch.empty_like(like)
-    return _poisoned(tensor) if backends[device].poisons else tensor
+    return _prepared(tensor, device) if backends[device].poisons or tensor.is_cpu else tensor
 
 
-def _poisoned(tensor: Tensor) -> Tensor:
-    tensor.view(-1).view(torch.uint8).fill_(0xFF)
+def _prepared(tensor: Tensor, device: torch.device) -> Tensor:
+    if tensor.nbytes >= _WORTH_HUGE_PAGES and sys.platform == "linux":
+        # Faulting in small pages takes longer than most kernels. NumPy gives the same advice, which may be ignored.
+        start = -(-tensor.data_ptr() // mmap.PAGESIZE) * mmap.PAGESIZE
+        length = tensor.data_ptr() + tensor.nbytes - start
+        _c_library().madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), _MADV_HUGEPAGE)
+    if backends[device].poisons:
+        tensor.view(-1).view(torch.uint8).fill_(0xFF)
     return tensor
+
+
+@functools.cache
+def _c_library() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
 
 
 def zeros(*shape: int, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -37,7 +54,7 @@ def zeros(*shape: int, device: torch.device, dtype: torch.dtype = torch.float32)
 
 
 def zeros_like(like: Tensor, device: torch.device) -> Tensor:
-    tensor = torch.empty_like(like)
+    tensor = empty_like(like, device)
     clear(tensor, tensor.nbytes, device)
     return tensor
 
