@@ -1,16 +1,20 @@
 """Time the reference workloads through the original import names, so one script serves both sides.
 
-    python benchmarks/workloads.py mesh --json original.json
-    any3d run benchmarks/workloads.py mesh --against original.json
+    python benchmarks/workloads.py mesh       # the original
+    any3d run benchmarks/workloads.py mesh
 
-A figure is the median wall time of one call in ms, synchronised, after warm-up. Without --data, tori with as many
-triangles stand in for Spot and the Stanford Bunny.
+compare.py runs both. A figure is the median wall time of one call in ms, synchronised, after warm-up. Without
+--data, tori with as many triangles stand in for Spot and the Stanford Bunny.
 """
 
 import argparse
+import ctypes
 import fnmatch
+import functools
+import importlib
 import json
 import math
+import re
 import statistics
 import time
 from pathlib import Path
@@ -24,26 +28,48 @@ from any3d.mesh import shapes
 STAND_INS = {"spot": (61, 48), "bunny": (230, 151)}
 
 
-def median_ms(call, device, seconds=0.4):
+def seconds_of(call, device):
     sync = torch.cuda.synchronize if device != "cpu" else lambda: None
-    for _ in range(3):
+    sync()
+    start = time.perf_counter()
+    call()
+    sync()
+    return time.perf_counter() - start
+
+
+def median_ms(call, device, seconds=0.4):
+    for _ in range(3 if device != "cpu" else 1):
         call()
     times, end = [], time.perf_counter() + seconds
     while len(times) < 5 or time.perf_counter() < end:
-        sync()
-        start = time.perf_counter()
-        call()
-        sync()
-        times.append(time.perf_counter() - start)
+        times.append(seconds_of(call, device))
     return statistics.median(times) * 1e3
 
 
-def peak_megabytes(call):
-    """The most that the GPU's allocator holds during one call, beyond what it held before."""
+def peak_megabytes(call, device="cuda"):
+    """The most that the GPU's allocator or the process holds during one call, beyond what it held before."""
+    if device == "cpu":
+        return peak_resident_megabytes(call)
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
     call()
     return (torch.cuda.max_memory_allocated() - before) / 2**20
+
+
+def peak_resident_megabytes(call):
+    """NaN where the system is not Linux with glibc."""
+
+    def peak():
+        return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 2**10
+
+    try:
+        ctypes.CDLL("libc.so.6").malloc_trim(0)  # or the call would reuse, unseen, what earlier ones freed
+        Path("/proc/self/clear_refs").write_text("5")  # Linux then starts the peak again from the present size
+    except OSError:
+        return math.nan
+    before = peak()
+    call()
+    return peak() - before
 
 
 def load(name, data):
@@ -171,13 +197,14 @@ def sparse(device, data):
         def first():
             return conv(spconv.SparseConvTensor(features, indices, [size] * 3, 1))
 
-        mapped = first().replace_feature(features)
+        mapped = functools.cache(lambda: first().replace_feature(features))
         yield f"{name}/first_layer", torch.no_grad()(first)
-        yield f"{name}/next_layer", torch.no_grad()(lambda: conv(mapped))
-        yield f"{name}/train", lambda: torch.autograd.grad(conv(mapped).features, (features, conv.weight), cotangent)
+        yield f"{name}/next_layer", torch.no_grad()(lambda: conv(mapped()))
+        yield f"{name}/train", lambda: torch.autograd.grad(conv(mapped()).features, (features, conv.weight), cotangent)
 
 
 FAMILIES = {"mesh": mesh, "splat": splat, "sparse": sparse}
+ORIGINALS = {"mesh": "nvdiffrast.torch", "splat": "gsplat", "sparse": "spconv.pytorch"}
 
 
 def main():
@@ -186,20 +213,19 @@ def main():
     parser.add_argument("patterns", nargs="*", default=["*"])
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--data", type=Path, help="a folder with spot.obj and bunny.obj")
-    parser.add_argument("--json", type=Path, help="write the times here")
-    parser.add_argument("--against", type=Path, help="the other side's --json, from the same machine")
+    parser.add_argument("--json", type=Path, help="write the figures here, after each row")
     parser.add_argument("--capture", action="store_true", help="replay each call as a graph; for mesh under any3d")
     args = parser.parse_intermixed_args()
     torch.manual_seed(0)
-    results, other = {}, json.loads(args.against.read_text()) if args.against else {}
+    results = {"import_s": seconds_of(lambda: importlib.import_module(ORIGINALS[args.family]), args.device), "rows": {}}
     for name, call in FAMILIES[args.family](args.device, args.data):
         if any(fnmatch.fnmatch(name, p) for p in args.patterns):
-            results[name] = median_ms(any3d.capture(call) if args.capture else call, args.device)
-            ratio = f"{other[name] / results[name]:8.2f}x" if name in other else ""
-            memory = "" if args.device == "cpu" else f"{peak_megabytes(call):9.1f} MB"
-            print(f"{name:40}{results[name]:10.3f} ms{memory}{ratio}", flush=True)
-    if args.json:
-        args.json.write_text(json.dumps(results, indent=1))
+            row = results["rows"][name] = {"first_s": seconds_of(call, args.device)}
+            row["ms"] = median_ms(any3d.capture(call) if args.capture else call, args.device)
+            row["mb"] = peak_megabytes(call, args.device)
+            print(f"{name:40}{row['ms']:10.3f} ms{row['mb']:9.1f} MB", flush=True)
+            if args.json:
+                args.json.write_text(json.dumps(results, indent=1))
 
 
 if __name__ == "__main__":
