@@ -1,0 +1,99 @@
+"""The files of an extension, parsed with tree-sitter's CUDA grammar. Every offset counts bytes of `SourceFile.data`."""
+
+import functools
+import posixpath
+from collections.abc import Iterator, Mapping
+
+import tree_sitter_cuda
+from tree_sitter import Language, Node, Parser
+
+CODE_SUFFIXES = ".cu", ".cuh", ".cpp", ".cc", ".cxx", ".c", ".h", ".hpp", ".hh", ".hxx", ".inl", ".inc", ".ipp", ".tpp"
+
+_CUDA = Language(tree_sitter_cuda.language())
+_WHOLE_TOKENS = "string_literal", "raw_string_literal", "char_literal"
+
+
+def walk(node: Node) -> Iterator[Node]:
+    """`node` and all below it, in the order of the text."""
+    stack = [node]
+    while stack:
+        yield (node := stack.pop())
+        stack.extend(reversed(node.children))
+
+
+def ancestors(node: Node) -> Iterator[Node]:
+    while node.parent is not None:
+        yield (node := node.parent)
+
+
+class SourceFile:
+    """`path` is relative to the tree, with forward slashes. `data` is in some encoding that extends ASCII."""
+
+    def __init__(self, path: str, data: bytes) -> None:
+        self.path, self.data = path, data
+
+    @property
+    def is_code(self) -> bool:
+        return self.path.lower().endswith(CODE_SUFFIXES)
+
+    @functools.cached_property
+    def _nodes(self) -> list[Node]:
+        """The grammar leaves the body of a macro as one token, so each is parsed again by itself."""
+        found = []
+        for node in walk(Parser(_CUDA).parse(self.data).root_node):
+            found.append(node)
+            if node.type == "preproc_arg" and node.parent and node.parent.type.endswith("_def"):
+                found += walk(Parser(_CUDA, included_ranges=[node.range]).parse(self.data).root_node)
+        return found
+
+    @property
+    def has_errors(self) -> bool:
+        """Whether some structure is unknown, as where a macro stands for a keyword or a brace."""
+        return self._nodes[0].has_error
+
+    def nodes(self, *types: str) -> Iterator[Node]:
+        """In the order of the text, and within the bodies of macros too, where each has a root of its own."""
+        return (node for node in self._nodes if node.type in types)
+
+    @functools.cached_property
+    def tokens(self) -> list[Node]:
+        """All but the comments. They are there even where a macro has kept the parser from seeing the structure."""
+        tokens: list[Node] = []
+        for node in self._nodes:
+            is_token = node.type in _WHOLE_TOKENS or not (node.child_count or node.type in ("comment", "preproc_arg"))
+            if is_token and node.end_byte > node.start_byte >= (tokens[-1].end_byte if tokens else 0):
+                tokens.append(node)
+        return tokens
+
+    def text(self, node: Node) -> str:
+        return self.between(node.start_byte, node.end_byte)
+
+    def between(self, start: int, end: int) -> str:
+        """Bytes that are not UTF-8 come through an `Edit` unchanged."""
+        return self.data[start:end].decode(errors="surrogateescape")
+
+    def line(self, offset: int) -> int:
+        return self.data.count(b"\n", 0, offset) + 1
+
+    def includes(self) -> Iterator[tuple[Node, str]]:
+        """The path of each #include, and the name in it."""
+        for node in self.nodes("preproc_include"):
+            if (path := node.child_by_field_name("path")) and path.type in ("string_literal", "system_lib_string"):
+                yield path, self.text(path)[1:-1]
+
+
+class Project:
+    """All the files, for rules that follow a name from one to another."""
+
+    def __init__(self, files: Mapping[str, SourceFile]) -> None:
+        self.files = files
+
+    def code(self) -> Iterator[SourceFile]:
+        return (file for file in self.files.values() if file.is_code)
+
+    def resolve(self, includer: SourceFile, name: str) -> list[SourceFile]:
+        """The files that an #include may mean. The include path is the build's, so any folder may be on it."""
+        name = name.replace("\\", "/")
+        if beside := self.files.get(posixpath.normpath(posixpath.join(posixpath.dirname(includer.path), name))):
+            return [beside]
+        return [file for path, file in self.files.items() if f"/{path}".endswith(f"/{name}")]
