@@ -12,6 +12,7 @@ ROOT = Path(os.environ.get("ANY3D_TOOLCHAINS") or TESTS.parent / ".toolchains")
 LIBRARIES = {
     "rocm6": "rocm6/lib/libhiprtc.so.6",
     "rocm7": "rocm7/usr/lib/x86_64-linux-gnu/libhiprtc.so.7",
+    "hipcc": "hipcc/bin/hipcc",
     "nvrtc": "nvrtc/nvidia/cu13/lib/libnvrtc.so.13",
     "triton": "triton/triton",
     "triton3.2": "triton3.2/triton",
