@@ -11,8 +11,8 @@ from tree_sitter import Node
 from any3d.port.constants import evaluate
 from any3d.port.syntax import SourceFile
 
-# 0 stands for a macro that is not defined. PyTorch's hipify turns __CUDACC__ into __HIPCC__, and a host compiler defines
-# neither, so both stay unknown on ROCm. It leaves __CUDA_ARCH__ alone.
+# 0 stands for a macro that is not defined. PyTorch's hipify turns __CUDACC__ into __HIPCC__, and a host compiler
+# defines neither, so both stay unknown on ROCm. It leaves __CUDA_ARCH__ alone.
 _AMD_PLATFORM = "USE_ROCM", "__HIP_PLATFORM_AMD__"
 _AMD_COMPILER = "__HIPCC__", "__HIP__", "__HIPCC_RTC__", "__HIP_DEVICE_COMPILE__", "__HIP_PLATFORM_HCC__", "__AMDGCN__"
 _AMD_VERSION = "ROCM_VERSION", "HIP_VERSION", "HIP_VERSION_MAJOR", "TORCH_HIP_VERSION"
@@ -23,7 +23,8 @@ _ON_NVIDIA = dict.fromkeys(_AMD_PLATFORM + _AMD_COMPILER + _AMD_VERSION, 0)
 # A directive in the middle of a statement is an error to the grammar, so these are found without it. Comments and
 # literals are matched only to be passed over.
 _DIRECTIVE = re.compile(
-    rb"""/\*.*?\*/ | //(?:\\\r?\n|[^\n])* | R"(?P<fence>\w*)\(.*?\)(?P=fence)" | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])'
+    rb"""/\*.*?\*/ | //(?:\\\r?\n|[^\n])* | R"(?P<fence>\w*)\(.*?\)(?P=fence)"
+    | "(?:\\.|[^"\\\n])*" | '(?:\\.|[^'\\\n])'
     | (?:^|\A\xef\xbb\xbf)[ \t]*\#[ \t]*(?P<word>(?:el)?if(?:n?def)?|else|endif)\b
       (?P<rest>(?:/\*.*?\*/|\\\r?\n|(?!//)[^\n])*)""",
     re.VERBOSE | re.DOTALL | re.MULTILINE,

@@ -7,13 +7,17 @@
 // some of the macros that tell compilers apart, but none of these.
 #if defined(__HIP__)
 #define ANY3D_PORT_LANE __attribute__((device, always_inline)) inline
-#define ANY3D_PORT_ANYWHERE __attribute__((host, device))
+#define ANY3D_PORT_LANE_OR_HOST __attribute__((host, device))
+#define ANY3D_PORT_LANE_COPY __builtin_memcpy
 #elif defined(__NVCC__) || defined(__CUDACC_RTC__) || defined(__CUDA__)
 #define ANY3D_PORT_LANE __device__ __forceinline__
-#define ANY3D_PORT_ANYWHERE __host__ __device__
+#define ANY3D_PORT_LANE_OR_HOST __host__ __device__
+#define ANY3D_PORT_LANE_COPY memcpy
 #else
 #define ANY3D_PORT_LANE inline
-#define ANY3D_PORT_ANYWHERE
+#define ANY3D_PORT_LANE_OR_HOST
+#define ANY3D_PORT_LANE_COPY memcpy
+#include <string.h>
 #endif
 
 namespace any3d_port {
@@ -21,10 +25,9 @@ namespace any3d_port {
 // Applies `change` to each 32 bits of a value, since lanes exchange no more at a time.
 template <class T, class Change> ANY3D_PORT_LANE T by_words(T value, Change change) {
   unsigned words[(sizeof(T) + 3) / 4] = {};
-  unsigned char *whole = reinterpret_cast<unsigned char*>(&value), *parts = reinterpret_cast<unsigned char*>(words);
-  for (unsigned i = 0; i < sizeof(T); i++) parts[i] = whole[i];
+  ANY3D_PORT_LANE_COPY(words, &value, sizeof(T));
   for (unsigned& word : words) word = change(word);
-  for (unsigned i = 0; i < sizeof(T); i++) whole[i] = parts[i];
+  ANY3D_PORT_LANE_COPY(static_cast<void*>(&value), words, sizeof(T));
   return value;
 }
 
@@ -40,7 +43,7 @@ template <class T, class Change> ANY3D_PORT_LANE T by_words(T value, Change chan
 
 namespace any3d_port {
 
-ANY3D_PORT_ANYWHERE constexpr int warp_size() { return 32; }
+ANY3D_PORT_LANE_OR_HOST constexpr int warp_size() { return 32; }
 
 ANY3D_PORT_LANE unsigned lanemask_eq() { return 1u << lane_id(); }
 ANY3D_PORT_LANE unsigned lanemask_lt() { return lanemask_eq() - 1; }
