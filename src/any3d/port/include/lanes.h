@@ -45,6 +45,14 @@ namespace any3d_port {
 
 ANY3D_PORT_LANE_OR_HOST constexpr int warp_size() { return 32; }
 
+// Stands between statements of which one reads what other lanes wrote in the other, with no __syncwarp. AMD's compiler
+// would otherwise copy a statement into both arms of a branch nearby, and so run it for some lanes before the others.
+ANY3D_PORT_LANE_OR_HOST inline void keep_in_step() {
+#if defined(__HIP_DEVICE_COMPILE__)
+  syncwarp();
+#endif
+}
+
 ANY3D_PORT_LANE unsigned lanemask_eq() { return 1u << lane_id(); }
 ANY3D_PORT_LANE unsigned lanemask_lt() { return lanemask_eq() - 1; }
 ANY3D_PORT_LANE unsigned lanemask_le() { return lanemask_lt() | lanemask_eq(); }

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from any3d.port.changes import Edit, Finding
 from any3d.port.conditions import is_in_condition, needs_porting
-from any3d.port.rules.lanes import adapted, intrinsics, libraries
+from any3d.port.rules.lanes import adapted, intrinsics, libraries, lockstep
 from any3d.port.syntax import Project, SourceFile
 
 
@@ -19,3 +19,4 @@ def rewrite(file: SourceFile, project: Project) -> Iterator[Edit | Finding]:
         yield from adapted.report(file, min(answer[0] for answer in answers), place)
     else:
         yield from answers
+    yield from (edit for edit in lockstep.rewrite(file) if needs_porting(file, edit.start))

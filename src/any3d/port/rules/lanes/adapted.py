@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from any3d.port.changes import Finding
 from any3d.port.conditions import is_written_for_rocm, needs_porting
 from any3d.port.rules.lanes.intrinsics import MASKED, OF_CUDA, SIZES
-from any3d.port.rules.lanes.words import Word, names_in, words
 from any3d.port.syntax import Project, SourceFile
+from any3d.port.words import Word, names_in, words
 
 _WIDTH_NAME = re.compile(r"(?i)warp|wave|lanes")
 _NARROW_MASK = re.compile(r"(?i)0x[\da-f]{1,8}u?|~0u?|-1")

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from any3d.port.changes import Edit
-from any3d.port.rules.lanes.words import Word, is_projects_own, words
 from any3d.port.syntax import Project, SourceFile
+from any3d.port.words import Word, is_projects_own, words
 
 HEADER = "lanes.h"
 WARP_SIZE = "any3d_port::warp_size()"

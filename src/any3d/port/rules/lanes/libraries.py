@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from any3d.port.changes import Edit, Finding
 from any3d.port.rules.lanes.intrinsics import HEADER, OF_CUDA, WARP_SIZE, renamed
-from any3d.port.rules.lanes.words import Word, is_projects_own, words
 from any3d.port.syntax import Project, SourceFile, ancestors
+from any3d.port.words import Word, is_projects_own, words
 
 # The template arguments before the width. None has no default.
 _CUB_CLASSES: dict[str, tuple[str | None, ...]] = {

@@ -1,7 +1,8 @@
 """Reading a name by the tokens around it, which works in macros and wherever else the structure is unknown."""
 
+import bisect
 import functools
-from collections.abc import Container, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from tree_sitter import Node
@@ -12,6 +13,7 @@ _NAMES = "identifier", "type_identifier", "field_identifier", "namespace_identif
 _TYPES = *_NAMES, "primitive_type", "unsigned", "signed", "long", "short", "const", "volatile", "auto"
 _BEFORE_EXPRESSIONS = "return", "else", "do", "case"
 _SCOPES = "compound_statement", "function_definition", "field_declaration_list", "template_declaration"
+_NAMING_PARENTS = "preproc_params", "reference_declarator"
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 
 
@@ -93,9 +95,15 @@ class Word(NamedTuple):
         return None
 
 
-def words(file: SourceFile, names: Container[str]) -> Iterator[Word]:
+def words(file: SourceFile, names: Iterable[str]) -> Iterator[Word]:
     """Each place where the code, not a comment or a string, has one of the names."""
-    return (Word(file, place) for name, places in _places(file).items() if name in names for place in places)
+    return (Word(file, place) for name in names for place in _places(file).get(name, ()))
+
+
+def words_within(file: SourceFile, node: Node) -> list[Word]:
+    """The names in a node, which may be the definition of a macro."""
+    first, end = (bisect.bisect_left(file.tokens, at, key=lambda token: token.start_byte) for at in node.byte_range)
+    return [Word(file, place) for place in range(first, end) if file.tokens[place].type in _NAMES]
 
 
 def names_in(file: SourceFile) -> list[str]:
@@ -113,10 +121,27 @@ def _places(file: SourceFile) -> dict[str, list[int]]:
 
 def is_projects_own(word: Word, project: Project) -> bool:
     """Whether the name means here what the project has declared, and not what the toolkit has."""
-    if _is_defined(project, word.text):
-        return True
-    scopes = (_scope(other.node) for other in words(word.file, [word.text]) if _declares_variable(other.node))
-    return any(scope.start_byte <= word.start < scope.end_byte for scope in scopes)
+    return _is_defined(project, word.text) or declarator_of(word.file, word.text, word.start) is not None
+
+
+def declarator_of(file: SourceFile, name: str, offset: int) -> Node | None:
+    """The name in the last declaration in this file of a variable or parameter that is in scope at the place."""
+    in_scope = [node for node, scope in _declarators(file, name) if scope.start_byte <= offset < scope.end_byte]
+    return next((node for node in reversed(in_scope) if node.start_byte <= offset), in_scope[0] if in_scope else None)
+
+
+def type_of(file: SourceFile, name: Node) -> str:
+    """What stands before a variable's name where it is declared. Empty if that is not in this file."""
+    declarator = declarator_of(file, file.text(name), name.start_byte)
+    above = ancestors(declarator) if declarator else ()
+    declaration = next((node for node in above if node.type.endswith("declaration")), None)
+    return file.between(declaration.start_byte, declarator.start_byte) if declaration and declarator else ""
+
+
+@functools.lru_cache(maxsize=4096)
+def _declarators(file: SourceFile, name: str) -> list[tuple[Node, Node]]:
+    """Each with its scope."""
+    return [(word.node, _scope(word.node)) for word in words(file, [name]) if _declares_variable(word.node)]
 
 
 @functools.lru_cache(maxsize=64)
@@ -129,9 +154,9 @@ def _declares_variable(name: Node) -> bool:
     parent = name.parent or name
     if parent.type == "enumerator":
         return parent.children[0] == name
-    if parent.type == "pointer_declarator":  # which is how the grammar reads a product that is a macro's whole body
-        return False
-    return name in parent.children_by_field_name("declarator") or parent.type == "preproc_params"
+    if parent.type == "pointer_declarator" and parent.parent and parent.parent.has_error:
+        return False  # a product that is the whole body of a macro
+    return name in parent.children_by_field_name("declarator") or parent.type in _NAMING_PARENTS
 
 
 def _scope(name: Node) -> Node:
