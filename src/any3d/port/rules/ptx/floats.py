@@ -1,0 +1,74 @@
+"""Arithmetic on floats, and conversions. Each function returns the C++ for the value of the destination."""
+
+from any3d.port.rules.ptx.reader import C_TYPES, INTEGER_TYPES, Reader, call
+
+FLOATS = "f32", "f64"
+
+_ROUNDINGS = "rn", "rz", "rm", "rp"
+_FORMATS = {name: f"ptx::{name.upper()}" for name in ("f16", "bf16", *FLOATS)}
+_SOURCES = {"rcp": 1, "sqrt": 1, "abs": 1, "neg": 1, "fma": 3, "mad": 3}
+
+
+def flushed(value: str, flushes: object) -> str:
+    return call("ftz", value) if flushes else value
+
+
+def arithmetic(it: Reader) -> str:
+    """Without a rounding suffix, PTX lets add, sub and mul be fused or not. Here they never are."""
+    (type_,) = it.types(FLOATS)
+    function = "fma" if it.opcode == "mad" else it.opcode
+    rounding = (it.option(*_ROUNDINGS) or "rn") if function in ("add", "sub", "mul") else it.choice(*_ROUNDINGS)
+    sources = it.sources(*[type_] * _SOURCES.get(function, 2))
+    if type_ == "f64":
+        if rounding != "rn":
+            it.refuse("rounds a double in one direction, and only rounding to the nearest is translated")
+        return call(f"{function}_f64", *sources)
+    ftz = it.option("ftz")
+    value = flushed(call(f"{function}_f32<ptx::{rounding}>", *(flushed(source, ftz) for source in sources)), ftz)
+    return call("sat<ptx::F32>", value) if it.option("sat") else value
+
+
+def exact(it: Reader) -> str:
+    """abs, neg, min, max and copysign."""
+    (type_,) = it.types(FLOATS)
+    ftz = type_ == "f32" and it.option("ftz")
+    sources = it.sources(*[type_] * _SOURCES.get(it.opcode, 2))
+    return call(f"float_{it.opcode}<{_FORMATS[type_]}>", *(flushed(source, ftz) for source in sources))
+
+
+def convert(it: Reader) -> str:
+    if it.all_types[:1] in (["f16x2"], ["bf16x2"]):
+        return _to_pair(it)
+    to, from_ = it.types(*[INTEGER_TYPES | _FORMATS] * 2)
+    ftz, sat = "f32" in (to, from_) and it.option("ftz"), it.option("sat")
+    value = flushed(it.source(1, from_), ftz and from_ == "f32")
+    if to in INTEGER_TYPES:
+        return _to_integer(it, to, from_, value, bool(sat))
+    value = flushed(_to_float(it, to, from_, value), ftz and to == "f32")
+    return call(f"sat<{_FORMATS[to]}>", value) if sat else value
+
+
+def _to_pair(it: Reader) -> str:
+    to, from_ = it.types(["f16x2", "bf16x2"], ["f32"])
+    function = f"float_to_float<{_FORMATS[to[:-2]]}, ptx::F32, ptx::{it.choice('rn', 'rz')}>"
+    high, low = (call(function, source) for source in it.sources(from_, from_))
+    return call("pack<short>", low, high)
+
+
+def _to_integer(it: Reader, to: str, from_: str, value: str, saturates: bool) -> str:
+    if from_ in INTEGER_TYPES:
+        if saturates:
+            return call(f"saturate<{C_TYPES[to]}, {C_TYPES[from_]}>", value)
+        return call(f"part<{C_TYPES[to]}>", call(f"part<{C_TYPES[from_]}>", value))
+    if from_ not in FLOATS:
+        from_, value = "f32", call(f"float_to_float<ptx::F32, {_FORMATS[from_]}>", value)
+    rounding = it.choice(*(f"{rounding}i" for rounding in _ROUNDINGS))
+    return call(f"float_to_integer<{C_TYPES[to]}, {C_TYPES[from_]}, ptx::{rounding[:2]}>", value)
+
+
+def _to_float(it: Reader, to: str, from_: str, value: str) -> str:
+    if from_ in INTEGER_TYPES:
+        return call(f"integer_to_float<{_FORMATS[to]}, {C_TYPES[from_]}, ptx::{it.choice(*_ROUNDINGS)}>", value)
+    if to == from_ and to in FLOATS and (rounding := it.option(*(f"{rounding}i" for rounding in _ROUNDINGS))):
+        return call(f"float_to_whole<{C_TYPES[to]}, ptx::{rounding[:2]}>", value)
+    return call(f"float_to_float<{_FORMATS[to]}, {_FORMATS[from_]}, ptx::{it.option(*_ROUNDINGS) or 'rn'}>", value)
