@@ -10,7 +10,7 @@ from tree_sitter import Node
 from any3d.port.conditions import is_compiled_for_rocm
 from any3d.port.constants import evaluate
 from any3d.port.syntax import Project, SourceFile, ancestors, walk
-from any3d.port.words import Word, declarator_of, type_of, words_within
+from any3d.port.words import Word, declarator_of, names_in, type_of, words
 
 _DEEPEST_CONSTANT = 32  # a macro may name itself
 
@@ -30,15 +30,9 @@ class Definition(NamedTuple):
 
     @property
     def parameters(self) -> list[Node]:
-        lists = (node for node in walk(self.node.child_by_field_name("declarator") or self.node))
+        lists = walk(self.node.child_by_field_name("declarator") or self.node)
         found = next((node.named_children for node in lists if node.type == "parameter_list"), [])
         return [node for node in found if node.type != "comment"]
-
-    def words(self) -> list[Word]:
-        """Those of the body."""
-        body = self.node.child_by_field_name("body" if self.is_function else "value")
-        found = words_within(self.file, body) if body else []
-        return [word for word in found if is_compiled_for_rocm(self.file, word.start)]
 
 
 def last_name(node: Node | None) -> Node | None:
@@ -52,11 +46,14 @@ def last_name(node: Node | None) -> Node | None:
 class Definitions:
     def __init__(self, project: Project) -> None:
         self._named = defaultdict[str, list[Definition]](list)
+        self._bodies = defaultdict[SourceFile, list[tuple[Definition, range]]](list)
         self._files = list(project.code())
         for file in self._files:
             for node in file.nodes("function_definition", "preproc_def", "preproc_function_def"):
                 if (name := last_name(node)) and is_compiled_for_rocm(file, node.start_byte):
-                    self._named[file.text(name)].append(Definition(file, node))
+                    self._named[file.text(name)].append(definition := Definition(file, node))
+                    if body := node.child_by_field_name("body" if definition.is_function else "value"):
+                        self._bodies[file].append((definition, range(*body.byte_range)))
 
     def named(self, name: str, user: SourceFile) -> list[Definition]:
         """A file's own definitions hide those of other files."""
@@ -66,22 +63,35 @@ class Definitions:
     def functions(self) -> list[Definition]:
         return [each for found in self._named.values() for each in found if each.is_function]
 
-    def reaching(self, is_sought: Callable[[Word], bool]) -> set[Definition]:
+    def reaching(self, is_name: Callable[[str], object], is_sought: Callable[[Word], bool] = bool) -> set[Definition]:
         """The definitions with such a word in them, or in something that they use. A launch is not a use."""
-        found, users = [], defaultdict[Definition, set[Definition]](set)
-        for definition, its_words in self._words.items():
-            found += [definition] if any(map(is_sought, its_words)) else []
-            for word in its_words:
-                for used in self.named(word.text, definition.file):
-                    if not used.is_function or (word.at(1).text in ("(", "<") and "__global__" not in used.head):
-                        users[used].add(definition)
-        for definition in found:
-            found += users.pop(definition, ())
-        return set(found)
+        sought = {
+            word for file in self._files for word in words(file, filter(is_name, names_in(file))) if is_sought(word)
+        }
+        found = {each for word in sought for each in self._around(word)}
+        stack = list(found)
+        while stack:
+            users = self._users(stack.pop()) - found
+            found |= users
+            stack += users
+        return found
 
-    @functools.cached_property
-    def _words(self) -> dict[Definition, list[Word]]:
-        return {each: each.words() for found in self._named.values() for each in found}
+    def _users(self, used: Definition) -> set[Definition]:
+        if "__global__" in used.head:
+            return set()
+        name = used.file.text(last_name(used.node) or used.node)
+        uses = (word for file in self._files if used in self.named(name, file) for word in words(file, [name]))
+        return {
+            each
+            for word in uses
+            if not used.is_function or word.at(1).text in ("(", "<")
+            for each in self._around(word)
+        }
+
+    def _around(self, word: Word) -> list[Definition]:
+        """Those that have the word in their bodies."""
+        found = [each for each, body in self._bodies[word.file] if word.start in body]
+        return found if is_compiled_for_rocm(word.file, word.start) else []
 
     def value(self, file: SourceFile, offset: int, text: str, depth: int = 0) -> int | None:
         """Of the expression `text` as it would be at a place, if literals, macros and constants decide it."""

@@ -25,20 +25,20 @@ def find(file: SourceFile, project: Project) -> Iterator[Finding]:
     yield from _program(project).findings[file].values()
 
 
-def _is_collective(word: Word) -> bool:
-    return word.text.removeprefix("__") in MASKED and not word.is_member
+def _is_collective(name: str) -> bool:
+    return name.removeprefix("__") in MASKED
 
 
 class _Program:
     def __init__(self, project: Project) -> None:
         self.findings = defaultdict[SourceFile, dict[int, Finding]](dict)
         self._definitions = definitions = definitions_of(project)
-        self._with_barriers = definitions.reaching(spread.is_barrier)
-        self._by_thread = definitions.reaching(spread.names_a_thread)
+        self._with_barriers = definitions.reaching(spread.may_be_barrier, spread.is_barrier)
+        self._by_thread = definitions.reaching(spread.tells_threads_apart)
         self._results: dict[tuple[Definition, tuple[Spread, ...]], Spread] = {}
-        concerned = self._with_barriers | definitions.reaching(_is_collective)
+        self._checked = self._with_barriers | definitions.reaching(_is_collective)
         for function in definitions.functions():
-            if function in concerned:
+            if function in self._checked:
                 self._check(function)
 
     def _check(self, function: Definition) -> None:
@@ -68,8 +68,12 @@ class _Program:
             self._barrier(flow, name)
         if not found or (word and spread.is_barrier(word)):
             return Spread.LANES if text == "threadIdx" else spread.of_builtin(text, given) if is_call else given
-        of_macros = [Spread.LANES if each in self._by_thread else given for each in found if not each.is_function]
-        return max(of_macros + [self._result(each, tuple(arguments)) for each in found if each.is_function])
+        return max(self._of_definition(each, tuple(arguments)) for each in found)
+
+    def _of_definition(self, used: Definition, arguments: tuple[Spread, ...]) -> Spread:
+        if used.is_function and (used in self._checked or used in self._by_thread):
+            return self._result(used, arguments)
+        return Spread.LANES if used in self._by_thread else max(arguments, default=Spread.NONE)
 
     def _barrier(self, flow: Flow, name: Node) -> None:
         file = flow.file
@@ -94,7 +98,7 @@ class _Program:
     def _collectives(self, flow: Flow, branch: Node, arm: str) -> set[tuple[str, str]]:
         """With their masks, where the mask is the same for the lanes on both sides."""
         node, found = branch.child_by_field_name(arm), set()
-        for word in filter(_is_collective, words_within(flow.file, node) if node else ()):
+        for word in (word for word in (words_within(flow.file, node) if node else ()) if _is_collective(word.text)):
             mask = (word.arguments() or [[]])[0]
             if all(self._is_common(flow, branch, each) for each in mask if each.is_name):
                 found.add((word.text.removeprefix("__"), "".join(each.text for each in mask)))

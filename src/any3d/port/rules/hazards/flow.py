@@ -137,6 +137,9 @@ class Flow:
     def _block(self, node: Node) -> None:
         before = dict(self.state.variables)
         self._children(node)
+        self._end_scope(node, before)
+
+    def _end_scope(self, node: Node, before: dict[str, Spread]) -> None:
         for name in _declared(self.file, node):
             self.state.variables.pop(name, None)
             self.state.variables |= {name: before[name]} if name in before else {}
@@ -163,6 +166,7 @@ class Flow:
         self._land(node, "break_statement")
 
     def _loop(self, node: Node) -> None:
+        outer = dict(self.state.variables)
         self._field(node, "initializer")
         for _ in range(_MOST_PASSES):
             before = self.state.copy()
@@ -175,6 +179,7 @@ class Flow:
             if self.state == before:
                 break
         self._land(node, "break_statement")
+        self._end_scope(node, outer)
 
     def _land(self, node: Node, kind: str) -> None:
         """The threads that jumped within `node` come together again."""

@@ -37,28 +37,38 @@ def _names(file: SourceFile, node: Node | None) -> set[str]:
     return {word.text for word in words_within(file, node) if not word.is_member} if node else set()
 
 
-def _changed(file: SourceFile, loop: Node, only_stepped: bool = False) -> set[str]:
-    changed = set()
+def _stepped(file: SourceFile, loop: Node) -> set[str]:
+    """As by `i++` or `i += 2`."""
+    steps = [node for node in walk(loop) if node.type in ("update_expression", "assignment_expression")]
+    return {_variable(file, node.named_children[0]) for node in steps if node.children[1].type != "="}
+
+
+def _changed(file: SourceFile, loop: Node) -> set[str]:
+    changed = _stepped(file, loop)
     for node in walk(loop):
-        sign = node.child_by_field_name("operator")
-        if node.type == "update_expression":
-            changed |= _names(file, node)
-        elif node.type == "assignment_expression" and not (only_stepped and sign and sign.type == "="):
-            changed |= _names(file, target) if (target := node.children[0]).type == "identifier" else set()
-        elif node.type == "init_declarator" and not only_stepped:
+        if node.type == "assignment_expression":
+            changed.add(_variable(file, node.children[0]))
+        elif node.type == "init_declarator":
             changed |= _names(file, last_name(node))
+        elif node.type == "expression_statement" and node.children[0].type == "call_expression":
+            changed.add(_variable(file, node.children[0].children[0]))  # as in `cursor.advance();`
     return changed
 
 
+def _variable(file: SourceFile, target: Node) -> str:
+    """`a`, of `a.b`. For a store through a pointer it is no name at all."""
+    return file.text(target).partition(".")[0]
+
+
 def _is_counted(file: SourceFile, loop: Node) -> bool:
-    return bool(_names(file, loop.child_by_field_name("condition")) & _changed(file, loop, only_stepped=True))
+    return bool(_names(file, loop.child_by_field_name("condition")) & _stepped(file, loop))
 
 
 def _polls_atomically(file: SourceFile, loop: Node) -> bool:
     """A retry with a fresh value, or a probe of another slot, changes an argument. A wait asks the same again."""
     calls = [node for node in walk(loop) if node.type == "call_expression" and _is_poll(file, node)]
     own = [call for call in calls if next(node for node in ancestors(call) if node.type in _LOOPS) == loop]
-    return any(not _names(file, call) & _changed(file, loop) for call in own)
+    return any(not _names(file, call.children[-1]) & _changed(file, loop) for call in own)
 
 
 def _is_poll(file: SourceFile, call: Node) -> bool:

@@ -18,7 +18,7 @@ class Spread(enum.IntEnum):
     LANES = 2
 
 
-_BY_LANE = re.compile(r"atomic[A-Z]\w*|(__)?lane_id|lanemask_..|LaneId|LaneMask..|thread_(rank|index)|clock(64)?")
+_BY_LANE = re.compile(r"atomic[A-Z]\w*|(__)?lane_id|lanemask_..|LaneId|LaneMask..|thread_(rank|index)")
 _BY_WARP = re.compile(r"(__)?((ballot|any|all|uni|shfl|reduce_[a-z]+)_sync|ballot|any|all|shfl)")
 _BARRIER = re.compile(r"__syncthreads(_count|_and|_or)?|CTA_SYNC")
 _WHOLE_BLOCK = re.compile(r"thread_block\b|grid_group|this_grid")
@@ -36,8 +36,12 @@ def of_builtin(name: str, arguments: Spread) -> Spread:
     return Spread.NONE if _BARRIER.fullmatch(name) else arguments
 
 
-def names_a_thread(word: Word) -> bool:
-    return word.text == "threadIdx" or bool(_BY_LANE.fullmatch(word.text))
+def tells_threads_apart(name: str) -> bool:
+    return name == "threadIdx" or bool(_BY_LANE.fullmatch(name))
+
+
+def may_be_barrier(name: str) -> bool:
+    return name == "sync" or bool(_BARRIER.fullmatch(name) or _CUB_BLOCK.fullmatch(name))
 
 
 def is_barrier(word: Word) -> bool:

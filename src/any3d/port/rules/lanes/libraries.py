@@ -35,7 +35,8 @@ def rewrite(file: SourceFile, project: Project) -> Iterator[Edit | Finding]:
 def _is_cubs(word: Word, project: Project) -> bool:
     if word.qualifiers:
         return word.qualifiers[-1].text == "cub"
-    is_used = any(each.at(-1).text == "namespace" or each.at(2).text == word.text for each in words(word.file, ["cub"]))
+    usings = {(each.at(-1).text, each.at(2).text) for each in words(word.file, ["cub"])}
+    is_used = ("using", word.text) in usings or any(before == "namespace" for before, _ in usings)
     return is_used and not word.is_member and not is_projects_own(word, project)
 
 
