@@ -42,11 +42,11 @@ def _tall_copies(file: SourceFile, project: Project) -> Iterator[Finding]:
 
 def _dynamic_shared_memory(file: SourceFile, project: Project) -> Iterator[Finding]:
     for word in words(file, ["cudaFuncSetAttribute"]):
-        *_, attribute, size = [[], [], *(word.arguments() or [])]
-        if _text(attribute) == "cudaFuncAttributeMaxDynamicSharedMemorySize":
-            known = definitions_of(project).value(file, word.start, _text(size))
+        *_, attribute, size = "", "", *map(_text, word.arguments() or [])
+        if attribute == "cudaFuncAttributeMaxDynamicSharedMemorySize":
+            known = definitions_of(project).value(file, word.start, size)
             if known is None:
-                reason = f"most AMD GPUs refuse the launch if `{' '.join(_text(size).split())}` is more than 64 KB"
+                reason = f"most AMD GPUs refuse the launch if `{' '.join(size.split())}` is more than 64 KB"
                 yield Finding(word.start, reason, is_unsafe=False)
             elif known > _MOST_SHARED_BYTES:
                 yield _too_much_shared(word.start, known)
