@@ -53,6 +53,7 @@ class _Replay:
         ]
         self._memory = [value.detach() if isinstance(value, Tensor) else value for value in self._inputs]
         step = functools.partial(fn, *tree_unflatten(self._inputs, self._layout))
+        originals = [_copied(each) for each in self._memory]
 
         stream = torch.cuda.Stream()  # autograd ties its nodes to the stream that they were first used on
         stream.wait_stream(torch.cuda.current_stream())
@@ -62,12 +63,14 @@ class _Replay:
                 with first.noted():
                     step()
             finally:
-                first.undo()
+                self._restore(first, originals)
             with _keeping_grads(list(first.grads)):
-                self._record(step, list(first.grads), device, stream)
+                self._record(step, list(first.grads), originals, device, stream)
         torch.cuda.synchronize()
 
-    def _record(self, step: Callable[[], Any], trained: list[Tensor], device: torch.device, stream: Any) -> None:
+    def _record(
+        self, step: Callable[[], Any], trained: list[Tensor], originals: list[Any], device: torch.device, stream: Any
+    ) -> None:
         grads_before = [torch.zeros_like(leaf) for leaf in trained]
 
         def call() -> tuple[Any, list[Tensor | None]]:
@@ -75,11 +78,7 @@ class _Replay:
                 leaf.grad = grad
             return step(), [leaf.grad for leaf in trained]
 
-        effects, random_state, originals = (
-            Effects(),
-            torch.cuda.get_rng_state(),
-            [_copied(each) for each in self._memory],
-        )
+        effects, random_state = Effects(), torch.cuda.get_rng_state()
         try:
             with _refusing_waits(), effects.noted():
                 wanted = _results(call(), device)
