@@ -15,8 +15,8 @@ from any3d.sparse.links import Links
 from any3d.sparse.neighbours import Neighbours
 
 _OP = "convolve"
-_PARTIAL_SUMS = 128
-_FEW_VALUES = 2**22  # summed in less time than four more launches take
+_ROWS_PER_PART = 128
+_FEW_VALUES = 2**22  # summed in less time than the further launches take
 
 
 @untraced
@@ -125,10 +125,9 @@ def _weight_gradient(features: Tensor, grad: Tensor, weight: Tensor, neighbours:
 
 
 def _bias_gradient(grad: Tensor) -> Tensor:
-    """PyTorch sums a tall, narrow matrix at a fraction of a GPU's bandwidth, so it is first read as a wide one."""
+    """On a GPU, PyTorch sums a tall, narrow matrix slowly and with a large buffer. So it is read as a wide one."""
     if grad.is_cpu or grad.numel() < _FEW_VALUES:
         return grad.sum(0)
-    whole, dtype = len(grad) // _PARTIAL_SUMS * _PARTIAL_SUMS, torch.promote_types(grad.dtype, torch.float32)
-    parts = grad[:whole].view(-1, _PARTIAL_SUMS, grad.shape[1]).sum(0, dtype=dtype)
-    parts[: len(grad) - whole] += grad[whole:]
-    return parts.sum(0).to(grad.dtype)
+    whole, dtype = len(grad) // _ROWS_PER_PART * _ROWS_PER_PART, torch.promote_types(grad.dtype, torch.float32)
+    parts = grad[:whole].view(_ROWS_PER_PART, -1, grad.shape[1]).sum(0, dtype=dtype)
+    return (parts.sum(0) + grad[whole:].sum(0, dtype=dtype)).to(grad.dtype)

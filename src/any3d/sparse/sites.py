@@ -10,7 +10,7 @@ from torch import Tensor
 
 from any3d import arguments
 from any3d.arguments import INT32_MAX, check_limit, integer, shape_error
-from any3d.runtime import Program, zeros
+from any3d.runtime import Program, empty_like, zeros
 
 MAX_AXES = 4
 
@@ -36,15 +36,15 @@ class Sites:
             raise shape_error(_OP, "indices", f"[N, {1 + len(self.shape)}] on a grid of {list(self.shape)}", indices)
         self.device, self.count = indices.device, indices.shape[0]
         check_limit(_OP, "the number of rows", self.count, INT32_MAX)
-        self.indices = readable.clone()
+        self.indices = empty_like(readable, self.device)
 
         self.bits = table_bits(self.count)
         self.keys = zeros(1 << self.bits, dtype=torch.int64, device=self.device)
         cells = zeros((1 << self.bits) + 3, dtype=torch.int32, device=self.device)
-        self.owners, report, self._differs = cells.tensor_split([-3, -1])
+        self.owners, report, self._differs = cells.split_with_sizes((1 << self.bits, 2, 1))
         grid = grid_arguments(self.shape, self.batch_size)
         insert = _PROGRAM.kernel("sites_insert", self.device)
-        insert.launch(self.count, self.indices, self.keys, self.owners, report, self.bits, self.count, *grid)
+        insert.launch(self.count, readable, self.indices, self.keys, self.owners, report, self.bits, self.count, *grid)
         outside, shared = report.tolist()
         self.has_duplicates = bool(shared)
         if outside:
