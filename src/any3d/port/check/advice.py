@@ -1,0 +1,57 @@
+"""How to build a ported tree, and with which of ROCm's packages."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from any3d.port import support
+from any3d.port.check.recipes import recipes_of
+from any3d.port.syntax import SourceFile
+
+# By the names of AMD's repository for Debian and Ubuntu. The others end in -devel.
+_ALWAYS = "hipcc", "hip-dev", "rocm-device-libs"
+_BLAS = "hipblas-dev", "hipblas-common-dev"
+_PACKAGES = {
+    r"(hip)?cub/|ATen/(cuda|hip)/cub": ("hipcub-dev", "rocprim-dev"),
+    r"thrust/|torch/|ATen/|c10/": ("rocthrust-dev", "rocprim-dev"),  # c10::complex converts to Thrust's
+    r"ATen/(native/)?(cuda|hip)/": (*_BLAS, "hipblaslt-dev", "hipsparse-dev", "hipsolver-dev", "rocblas-dev"),
+    r"cublas|hipblas": _BLAS,
+    r"cublasLt|hipblaslt": ("hipblaslt-dev",),
+    r"cusparse|hipsparse": ("hipsparse-dev",),
+    r"cusolver|hipsolver": ("hipsolver-dev",),
+    r"curand|hiprand": ("hiprand-dev", "rocrand-dev"),
+    r"cufft|hipfft": ("hipfft-dev",),
+    r"nccl\.h|rccl": ("rccl-dev",),
+    r"nvToolsExt|nvtx3/": ("roctracer-dev",),
+}
+
+
+class Advice(NamedTuple):
+    command: str
+    """To be run in the tree."""
+    packages: list[str]
+
+
+def build_advice(files: Mapping[str, bytes], archs: Sequence[str]) -> Advice:
+    return Advice(_command(files, archs), _packages(files))
+
+
+def _command(files: Mapping[str, bytes], archs: Sequence[str]) -> str:
+    """Without the variable, PyTorch builds for the cards that it sees, or for all that it knows."""
+    variable = f"PYTORCH_ROCM_ARCH={shlex.quote(';'.join(archs))} " if archs else ""
+    recipes = recipes_of(files)
+    if recipes and all(recipe.is_loaded for recipe in recipes):
+        return f"{variable}python YOUR_PROGRAM.py  # the extension is built when it is first loaded"
+    scripts = {recipe.script for recipe in recipes if recipe.script and not recipe.is_loaded}
+    folders = sorted({posixpath.dirname(script) for script in scripts if posixpath.basename(script) == "setup.py"})
+    places = [f"./{folder}" if folder else "." for folder in folders or [""]]
+    return f"{variable}pip install --no-build-isolation {shlex.join(places)}"
+
+
+def _packages(files: Mapping[str, bytes]) -> list[str]:
+    sources = (SourceFile(path, data) for path, data in files.items() if not path.startswith(f"{support.FOLDER}/"))
+    names = {name for file in sources if file.is_code for _, name in file.includes()}
+    needed = (group for start, group in _PACKAGES.items() if any(re.match(start, name) for name in names))
+    return [*_ALWAYS, *sorted({package for group in needed for package in group})]
