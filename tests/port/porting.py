@@ -1,5 +1,7 @@
 """Porting a few files that a test spells out."""
 
+import re
+
 from any3d.port.porter import port
 
 
@@ -21,3 +23,16 @@ def write_ported(folder, files):
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_text(text)
     return folder
+
+
+def assert_marked(files):
+    """A line that must be reported ends in `//!` and a part of the reason. `//?` marks a note."""
+    marks = [
+        (path, number, match[1] == "!", match[2])
+        for path, text in sorted(files.items())
+        for number, line in enumerate(text.splitlines(), 1)
+        if (match := re.search(r"//([!?]) (.*)", line))
+    ]
+    remarks = ported(files)[1]
+    assert [(remark.path, remark.line, remark.is_unsafe) for remark in remarks] == [mark[:3] for mark in marks]
+    assert all(mark[3] in remark.reason for mark, remark in zip(marks, remarks, strict=True))

@@ -1,22 +1,6 @@
-"""In these programs, a line that must be reported ends in `//!` and a part of the reason. `//?` marks a note."""
-
-import re
-
 import pytest
 
-from port.porting import ported
-
-
-def assert_marked(files):
-    marks = [
-        (path, number, match[1] == "!", match[2])
-        for path, text in sorted(files.items())
-        for number, line in enumerate(text.splitlines(), 1)
-        if (match := re.search(r"//([!?]) (.*)", line))
-    ]
-    remarks = ported(files)[1]
-    assert [(remark.path, remark.line, remark.is_unsafe) for remark in remarks] == [mark[:3] for mark in marks]
-    assert all(mark[3] in remark.reason for mark, remark in zip(marks, remarks, strict=True))
+from port.porting import assert_marked
 
 
 def assert_kernel_marked(body):

@@ -41,7 +41,7 @@ ANY3D_ROUNDED(ru, rp)
 ANY3D_PTX_FUNCTION double dadd_rn(double a, double b) { return add_f64(a, b); }
 ANY3D_PTX_FUNCTION double dsub_rn(double a, double b) { return sub_f64(a, b); }
 ANY3D_PTX_FUNCTION double dmul_rn(double a, double b) { return mul_f64(a, b); }
-ANY3D_PTX_FUNCTION float frsqrt_rn(float a) { return float_to_float<F32, F64>(rcp_f64(sqrt_f64(wide(a)))); }
+ANY3D_PTX_FUNCTION float frsqrt_rn(float a) { return narrow<rn>(rcp_f64(sqrt_f64(wide(a)))); }
 ANY3D_PTX_FUNCTION float saturatef(float a) { return sat<F32>(a); }  // ROCm's keeps a NaN
 
 // `value` is computed from each pair of elements x and y, which are of type T.

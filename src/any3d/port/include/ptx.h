@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ptx_floats.h"
+#include "ptx_reciprocal.h"
 #include "ptx_video.h"
 
 #ifdef ANY3D_PTX_IS_NATIVE
@@ -28,7 +29,7 @@ namespace ptx {
 __attribute__((device, error("this inline PTX has no portable form; `any3d port` says why"))) void unported();
 #endif
 
-ANY3D_PTX_FUNCTION void clobber_memory() { __asm__ __volatile__("" : : : "memory"); }
+ANY3D_PTX_FUNCTION void clobber_memory() { asm volatile("" : : : "memory"); }
 
 }  // namespace ptx
 }  // namespace any3d_port

@@ -16,7 +16,8 @@ namespace ptx {
 // To the nearest even, toward zero, toward minus infinity and toward plus infinity.
 enum Rounding { rn, rz, rm, rp };
 
-template <int ExponentBits, int FractionBits> struct Format {
+template <int ExponentBits, int FractionBits, bool Flushes = false> struct Format {
+  static constexpr bool flushes = Flushes;
   static constexpr int fraction_bits = FractionBits, bias = (1 << (ExponentBits - 1)) - 1;
   static constexpr Bits sign = 1ull << (ExponentBits + FractionBits), hidden_bit = 1ull << FractionBits;
   static constexpr Bits infinity = sign - hidden_bit, one = Bits(bias) << FractionBits;
@@ -25,6 +26,7 @@ template <int ExponentBits, int FractionBits> struct Format {
 using F16 = Format<5, 10>;
 using BF16 = Format<8, 7>;
 using F32 = Format<8, 23>;
+using F32Ftz = Format<8, 23, true>;  // a result that is subnormal after rounding to 24 bits becomes zero
 using F64 = Format<11, 52>;
 
 template <class F> ANY3D_PTX_FUNCTION Bits magnitude(Reg a) { return a.bits & (F::sign - 1); }
@@ -61,18 +63,27 @@ template <class F, Rounding Mode> ANY3D_PTX_FUNCTION Reg rounded(bool negative, 
   const Bits sign = negative ? Bits(F::sign) : 0;
   if (!digits) return sign;
   const int length = bit_length(digits), field = exponent + length - 1 + F::bias;
-  const unsigned dropped = 63 - F::fraction_bits + (field < 1 ? 1 - field : 0);
+  const unsigned dropped = 63 - F::fraction_bits + (field < 1 && !F::flushes ? 1 - field : 0);
   digits <<= 64 - length;
   const Bits kept = shr<Bits>(digits, dropped), rest = dropped > 64 ? 1 : digits << (64 - dropped);
   const bool outward = Mode == (negative ? rm : rp);
   const bool goes_up = Mode == rn ? (rest | (kept & 1)) > 1ull << 63 : outward && rest;
+  if (F::flushes && field < 1)
+    return sign | (field == 0 && kept + goes_up == 2 * F::hidden_bit ? Bits(F::hidden_bit) : 0);
   const Bits result = (Bits(field < 1 ? 0 : field - 1) << F::fraction_bits) + kept + goes_up;
   return sign | minimum<Bits>(result, F::infinity - (Mode != rn && !outward)).bits;
 }
 
+// To or from a double, a NaN keeps its sign and the top of its payload.
+template <class To, class From> ANY3D_PTX_FUNCTION Reg converted_nan(Reg a) {
+  if (To::fraction_bits < 52 && From::fraction_bits < 52) return Bits(To::canonical_nan);
+  const Bits payload = a.bits << (64 - From::fraction_bits) >> (64 - To::fraction_bits);
+  return (a.bits & From::sign ? Bits(To::sign) : 0) | To::infinity | To::hidden_bit / 2 | payload;
+}
+
 template <class To, class From, Rounding Mode = rn> ANY3D_PTX_FUNCTION Reg float_to_float(Reg a) {
   const bool negative = a.bits & From::sign;
-  if (is_nan<From>(a)) return Bits(To::canonical_nan);
+  if (is_nan<From>(a)) return converted_nan<To, From>(a);
   if (!is_finite<From>(a)) return To::infinity | (negative ? Bits(To::sign) : 0);
   const int field = int(magnitude<From>(a) >> From::fraction_bits);
   const Bits digits = (a.bits & (From::hidden_bit - 1)) | (field ? Bits(From::hidden_bit) : 0);
@@ -111,36 +122,43 @@ template <class T, class Float, Rounding Mode> ANY3D_PTX_FUNCTION Reg float_to_i
 // Doubles hold the products of floats exactly, and are far too fine for an inexact quotient or root to pass for a
 // float.
 ANY3D_PTX_FUNCTION double wide(Reg a) { return a.as<float>(); }
+template <Rounding Mode, class F = F32> ANY3D_PTX_FUNCTION Reg narrow(Reg a) {
+  return canonical<F>(float_to_float<F, F64, Mode>(a));
+}
 
 // Rounds the exact sum once. An inexact double is first moved to its odd neighbour, which is no float and no tie.
-template <Rounding Mode> ANY3D_PTX_FUNCTION Reg rounded_sum(double x, double y) {
+template <Rounding Mode, class F> ANY3D_PTX_FUNCTION Reg rounded_sum(double x, double y) {
   ANY3D_PTX_AS_WRITTEN
   const double sum = x + y, y_part = sum - x, error = (x - (sum - y_part)) + (y - y_part);
   Bits bits = Reg(sum).bits;
   if (Mode == rm && sum == 0) bits = (Reg(x).bits | Reg(y).bits) & F64::sign;
   if (is_finite<F64>(bits) && error != 0) bits = (bits - ((error < 0) != (sum < 0))) | 1;
-  return float_to_float<F32, F64, Mode>(bits);
+  return narrow<Mode, F>(bits);
 }
 
-template <Rounding Mode> ANY3D_PTX_FUNCTION Reg add_f32(Reg a, Reg b) {
+template <Rounding Mode, class F = F32> ANY3D_PTX_FUNCTION Reg add_f32(Reg a, Reg b) {
   ANY3D_PTX_AS_WRITTEN
-  return Mode == rn ? canonical<F32>(a.as<float>() + b.as<float>()) : rounded_sum<Mode>(wide(a), wide(b));
+  if (Mode == rn && !F::flushes) return canonical<F>(a.as<float>() + b.as<float>());
+  return rounded_sum<Mode, F>(wide(a), wide(b));
 }
-template <Rounding Mode> ANY3D_PTX_FUNCTION Reg sub_f32(Reg a, Reg b) { return add_f32<Mode>(a, b.bits ^ F32::sign); }
-template <Rounding Mode> ANY3D_PTX_FUNCTION Reg mul_f32(Reg a, Reg b) {
+template <Rounding Mode, class F = F32> ANY3D_PTX_FUNCTION Reg sub_f32(Reg a, Reg b) {
+  return add_f32<Mode, F>(a, b.bits ^ F::sign);
+}
+template <Rounding Mode, class F = F32> ANY3D_PTX_FUNCTION Reg mul_f32(Reg a, Reg b) {
   ANY3D_PTX_AS_WRITTEN
-  return Mode == rn ? canonical<F32>(a.as<float>() * b.as<float>()) : float_to_float<F32, F64, Mode>(wide(a) * wide(b));
+  if (Mode == rn && !F::flushes) return canonical<F>(a.as<float>() * b.as<float>());
+  return narrow<Mode, F>(wide(a) * wide(b));
 }
-template <Rounding Mode> ANY3D_PTX_FUNCTION Reg fma_f32(Reg a, Reg b, Reg c) {
-  if (Mode == rn) return canonical<F32>(ANY3D_PTX_MATH(fmaf)(a.as<float>(), b.as<float>(), c.as<float>()));
-  return rounded_sum<Mode>(wide(a) * wide(b), wide(c));
+template <Rounding Mode, class F = F32> ANY3D_PTX_FUNCTION Reg fma_f32(Reg a, Reg b, Reg c) {
+  if (Mode == rn && !F::flushes) return canonical<F>(ANY3D_PTX_MATH(fmaf)(a.as<float>(), b.as<float>(), c.as<float>()));
+  return rounded_sum<Mode, F>(wide(a) * wide(b), wide(c));
 }
-template <Rounding Mode> ANY3D_PTX_FUNCTION Reg div_f32(Reg a, Reg b) {
-  return float_to_float<F32, F64, Mode>(wide(a) / wide(b));
+template <Rounding Mode, class F = F32> ANY3D_PTX_FUNCTION Reg div_f32(Reg a, Reg b) {
+  return narrow<Mode, F>(wide(a) / wide(b));
 }
-template <Rounding Mode> ANY3D_PTX_FUNCTION Reg rcp_f32(Reg a) { return div_f32<Mode>(1.0f, a); }
-template <Rounding Mode> ANY3D_PTX_FUNCTION Reg sqrt_f32(Reg a) {
-  return float_to_float<F32, F64, Mode>(ANY3D_PTX_MATH(sqrt)(wide(a)));
+template <Rounding Mode, class F = F32> ANY3D_PTX_FUNCTION Reg rcp_f32(Reg a) { return div_f32<Mode, F>(1.0f, a); }
+template <Rounding Mode, class F = F32> ANY3D_PTX_FUNCTION Reg sqrt_f32(Reg a) {
+  return narrow<Mode, F>(ANY3D_PTX_MATH(sqrt)(wide(a)));
 }
 
 // The sum is written as a fused one, and the product as one that adds -0, so that no compiler fuses them further.

@@ -12,6 +12,11 @@ template <class T> ANY3D_PTX_FUNCTION Bits extended(Reg a) { return Bits(T(a.bit
 template <class T> ANY3D_PTX_FUNCTION Bits unextended(Reg a) { return a.bits & low_ones(width_of<T>); }
 template <class T> ANY3D_PTX_FUNCTION bool is_negative(Reg a) { return has_sign<T> && extended<T>(a) >> 63; }
 
+// nvcc writes an "n" operand into the PTX as a signed number, even if its type is unsigned.
+template <class T> ANY3D_PTX_FUNCTION Reg constant(T value) {
+  return (long long)(Bits(value) << (64 - width_of<T>)) >> (64 - width_of<T>);
+}
+
 template <class T> ANY3D_PTX_FUNCTION Reg pack(Reg a, Reg b) { return unextended<T>(a) | b.bits << width_of<T>; }
 template <class T> ANY3D_PTX_FUNCTION Reg pack(Reg a, Reg b, Reg c, Reg d) {
   return pack<T>(a, pack<T>(b, pack<T>(c, d)));
@@ -114,14 +119,17 @@ template <class T> ANY3D_PTX_FUNCTION Reg bfind_shiftamt(Reg a) {
   return place < 0 ? -1 : width_of<T> - 1 - place;
 }
 
+// The manual takes a field's start and length from their low bytes. With 64 bits, the machine takes whole words.
+template <class T> ANY3D_PTX_FUNCTION unsigned field_size(Reg a) { return a.bits & (sizeof(T) == 8 ? ~0u : 255); }
+
 template <class T> ANY3D_PTX_FUNCTION Reg bfe(Reg a, Reg start, Reg length) {
-  const unsigned count = length.bits & 255;
-  const Bits field = shr<T>(a, start.bits & 255).bits, mask = low_ones(count);
+  const unsigned count = field_size<T>(length);
+  const Bits field = shr<T>(a, field_size<T>(start)).bits, mask = low_ones(count);
   return T(has_sign<T> && field & (mask ^ mask >> 1) ? field | ~mask : field & mask);
 }
 template <class T> ANY3D_PTX_FUNCTION Reg bfi(Reg field, Reg base, Reg start, Reg length) {
-  const Bits mask = shl<T>(low_ones(length.bits & 255), start.bits & 255).bits;
-  return T((shl<T>(field, start.bits & 255).bits & mask) | (base.bits & ~mask));
+  const Bits mask = shl<T>(low_ones(field_size<T>(length)), field_size<T>(start)).bits;
+  return T((shl<T>(field, field_size<T>(start)).bits & mask) | (base.bits & ~mask));
 }
 
 // Each nibble of `selectors` picks one of the eight bytes of a and b, or with its top bit set spreads that byte's sign.

@@ -11,7 +11,8 @@ from any3d.port.syntax import Project, SourceFile
 _PORTED = re.compile(
     r"""__( f(add|sub|mul|sqrt|maf_ieee)_r[nzud] | f(div|rcp|maf)_r[zud] | d(add|sub|mul)_rn | frsqrt_rn | saturatef
     | (float|double)2u?(int|ll)_r[nzud] | dp4a | dp2a_(lo|hi)
-    | v( (add|sub)(ss|us)? | (abs|neg)(ss)? | haddu | (absdiff|avg|min|max|sad)[su] | (cmp|set)(eq|ne|[lg][te][su]) )[24]
+    | v( (add|sub)(ss|us)? | (abs|neg)(ss)? | haddu | (absdiff|avg|min|max|sad)[su]
+       | (cmp|set)(eq|ne|[lg][te][su]) )[24]
     )""",
     re.VERBOSE,
 )

@@ -24,8 +24,16 @@ def arithmetic(it: Reader) -> str:
             it.refuse("rounds a double in one direction, and only rounding to the nearest is translated")
         return call(f"{function}_f64", *sources)
     ftz = it.option("ftz")
-    value = flushed(call(f"{function}_f32<ptx::{rounding}>", *(flushed(source, ftz) for source in sources)), ftz)
+    function += f"_f32<ptx::{rounding}, ptx::F32Ftz>" if ftz else f"_f32<ptx::{rounding}>"
+    value = call(function, *(flushed(source, ftz) for source in sources))
     return call("sat<ptx::F32>", value) if it.option("sat") else value
+
+
+def approximate(it: Reader) -> str:
+    if it.opcode != "rcp" or not it.option("ftz"):
+        it.refuse("is approximate, and its bits come from tables inside NVIDIA's chips")
+    (type_,) = it.types(FLOATS)
+    return call(f"rcp_approx_{type_}", *it.sources(type_))
 
 
 def exact(it: Reader) -> str:
@@ -40,11 +48,11 @@ def convert(it: Reader) -> str:
     if it.all_types[:1] in (["f16x2"], ["bf16x2"]):
         return _to_pair(it)
     to, from_ = it.types(*[INTEGER_TYPES | _FORMATS] * 2)
-    ftz, sat = "f32" in (to, from_) and it.option("ftz"), it.option("sat")
-    value = flushed(it.source(1, from_), ftz and from_ == "f32")
+    ftz, sat = "f32" in (to, from_) and "bf16" not in (to, from_) and it.option("ftz"), it.option("sat")
+    value = flushed(it.source(1, from_), ftz and from_ == "f32" and to != "f16")  # a half sees subnormals anyway
     if to in INTEGER_TYPES:
         return _to_integer(it, to, from_, value, bool(sat))
-    value = flushed(_to_float(it, to, from_, value), ftz and to == "f32")
+    value = _to_float(it, to, from_, value, bool(ftz))
     return call(f"sat<{_FORMATS[to]}>", value) if sat else value
 
 
@@ -66,9 +74,12 @@ def _to_integer(it: Reader, to: str, from_: str, value: str, saturates: bool) ->
     return call(f"float_to_integer<{C_TYPES[to]}, {C_TYPES[from_]}, ptx::{rounding[:2]}>", value)
 
 
-def _to_float(it: Reader, to: str, from_: str, value: str) -> str:
+def _to_float(it: Reader, to: str, from_: str, value: str, flushes: bool) -> str:
     if from_ in INTEGER_TYPES:
         return call(f"integer_to_float<{_FORMATS[to]}, {C_TYPES[from_]}, ptx::{it.choice(*_ROUNDINGS)}>", value)
     if to == from_ and to in FLOATS and (rounding := it.option(*(f"{rounding}i" for rounding in _ROUNDINGS))):
         return call(f"float_to_whole<{C_TYPES[to]}, ptx::{rounding[:2]}>", value)
-    return call(f"float_to_float<{_FORMATS[to]}, {_FORMATS[from_]}, ptx::{it.option(*_ROUNDINGS) or 'rn'}>", value)
+    if to == "f32" and from_ in ("f32", "bf16") and not flushes:  # these move bits, even those of a NaN
+        return call("Reg", value) if from_ == "f32" else call("pack<short>", "0", value)
+    format_ = "ptx::F32Ftz" if flushes and to == "f32" else _FORMATS[to]
+    return call(f"float_to_float<{format_}, {_FORMATS[from_]}, ptx::{it.option(*_ROUNDINGS) or 'rn'}>", value)

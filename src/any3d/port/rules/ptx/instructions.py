@@ -46,7 +46,7 @@ _TRANSLATORS: dict[str, _Translator] = _by_opcode(
 )
 _REASONS = _by_opcode(
     {
-        "ld ldu st atom red cp prefetch cvta isspacep tex tld4 suld sust": "depends on NVIDIA's memory spaces and caches",
+        "ld ldu st atom red cp prefetch cvta isspacep tex tld4 suld sust": "depends on NVIDIA's memory spaces",
         "bar barrier membar fence mbarrier": "synchronizes threads or memory; CUDA's function for it would be ported",
         "shfl vote match redux activemask": "works across lanes; CUDA's function for it would be ported",
         "mma wmma wgmma ldmatrix stmatrix movmatrix tcgen05": "is for NVIDIA's tensor cores, whose layouts AMD's lack",
@@ -56,15 +56,20 @@ _REASONS = _by_opcode(
 )
 
 
+def _translator(it: Reader) -> _Translator:
+    if it.option("approx", "full"):
+        return floats.approximate
+    if it.opcode in _ON_FLOATS and any("f" in type_ for type_ in it.all_types):
+        return _ON_FLOATS[it.opcode]
+    return _TRANSLATORS.get(it.opcode) or it.refuse(
+        _REASONS.get(it.opcode, "is an instruction that any3d does not know")
+    )
+
+
 def assignments(instruction: Instruction, registers: Registers) -> list[tuple[str, str]]:
     """Each variable that the instruction writes, and the C++ for its value from the variables as they were before."""
     it = Reader(instruction, registers)
-    if it.option("approx", "full"):
-        it.refuse("is approximate, and its bits come from tables inside NVIDIA's chips")
-    is_on_floats = it.opcode in _ON_FLOATS and any("f" in type_ for type_ in it.all_types)
-    if not (translator := (_ON_FLOATS if is_on_floats else _TRANSLATORS).get(it.opcode)):
-        it.refuse(_REASONS.get(it.opcode, "is an instruction that any3d does not know"))
-    result = translator(it)
+    result = _translator(it)(it)
     it.check_all_read()
     pairs = [(it.destination, result)] if isinstance(result, str) else result
     return [(registers.write(destination), value) for destination, value in pairs if destination != "_"]

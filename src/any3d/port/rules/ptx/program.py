@@ -8,7 +8,7 @@ _TYPE = re.compile(r"[bsu](8|16|32|64|128)|b?f16(x2)?|[su]16x2|t?f32|f64|pred")
 _PIECE = re.compile(r"\s*(?:([{}])|([^;]*);)")
 _INSTRUCTION = re.compile(r"(?:@\s*(!?\s*[%#\w$]+)\s+)?([a-z]\w*)((?:\s*\.[\w:]+)*)(.*)", re.DOTALL)
 _DECLARATION = re.compile(r"\.reg\s*\.(\w+)\s+([^.].*)", re.DOTALL)
-_MNEMONIC = re.compile(r"(^|[;{\n])\s*(@\S+\s+)?(\.reg\b|[a-z][a-z0-9]*\.[a-zA-Z]|(trap|exit|brkpt)\s*;)")
+_MNEMONIC = re.compile(r"(^|[;:{\n])\s*(@\S+\s+)?(\.reg\b|[a-z][a-z0-9]*\.[a-zA-Z]|(trap|exit|brkpt)\s*;)")
 
 
 class UnportableError(Exception):
@@ -34,7 +34,7 @@ class Instruction(NamedTuple):
 
 class Declaration(NamedTuple):
     name: str
-    count: int | None
+    copies: int | None
     """`t<3>` declares t0, t1 and t2."""
 
 

@@ -20,10 +20,8 @@ class Registers:
         self._scopes: list[list[tuple[int, Declaration]]] = [[]]
         self._declared = 0
         self._temporaries: dict[object, str] = {}
-        self.aliases = {variable(i): variable(int(o.constraint)) for i, o in enumerate(operands) if is_tied(o)}
         self.set = {variable(i) for i, operand in enumerate(operands) if not operand.constraint.startswith("=")}
         """Those that have a value so far."""
-        self.set.update(self.aliases.values())
         self.uses_lanes = False
 
     @property
@@ -58,18 +56,20 @@ class Registers:
             return _immediate(text, type_)
         if (name := self._variable(text)) not in self.set:
             raise UnportableError(f"it reads {quoted(text)} before anything is written to it")
+        if "f" in type_ and text.startswith("#") and is_constant(self._operands[int(text[1:])]):
+            raise UnportableError(f"{quoted(text)} is an integer constant in an instruction on floats")
         return name
 
     def write(self, text: str) -> str:
         name = self._variable(text)
-        if text.startswith("#") and not is_output(operand := self._operands[int(text[1:])]) and not is_tied(operand):
+        if text.startswith("#") and not is_output(self._operands[int(text[1:])]):
             raise UnportableError(f"it writes to {quoted(text)}, which is declared as an input")
         self.set.add(name)
         return name
 
     def _variable(self, text: str) -> str:
         if re.fullmatch(r"#\d+", text) and int(text[1:]) < len(self._operands):
-            return self.aliases.get(name := variable(int(text[1:])), name)
+            return variable(int(text[1:]))
         for number, declaration in (entry for scope in reversed(self._scopes) for entry in scope):
             if _declares(declaration, text):
                 return self.temporary((number, text))
@@ -86,16 +86,15 @@ def is_output(operand: Operand) -> bool:
     return operand.constraint.startswith(("=", "+"))
 
 
-def is_tied(operand: Operand) -> bool:
-    """An input that shares the register of an output."""
-    return operand.constraint.isdigit()
+def is_constant(operand: Operand) -> bool:
+    return operand.constraint in ("n", "i")
 
 
 def _declares(declaration: Declaration, text: str) -> bool:
-    if declaration.count is None:
+    if declaration.copies is None:
         return text == declaration.name
     match = re.fullmatch(rf"{re.escape(declaration.name)}(0|[1-9]\d*)", text)
-    return match is not None and int(match[1]) < declaration.count
+    return match is not None and int(match[1]) < declaration.copies
 
 
 def _immediate(text: str, type_: str) -> str:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from any3d.port.rules.ptx.instructions import assignments
 from any3d.port.rules.ptx.program import Instruction, UnportableError, parse
-from any3d.port.rules.ptx.registers import Registers, is_output, is_tied, variable
+from any3d.port.rules.ptx.registers import Registers, is_constant, is_output, variable
 from any3d.port.rules.ptx.statements import Operand, Statement
 
 _VARIABLE = re.compile(r"\bany3d_\d+\b")
 _SIMPLE = re.compile(r"\w+((\.|->)\w+|\[\w+\])*")  # it has no effects, and needs no parentheses
+_EFFECT = re.compile(r"\+\+|--|(?<![=!<>])=(?!=)")
 
 
 class Translation(NamedTuple):
@@ -28,7 +29,7 @@ def translate(statement: Statement, is_in_macro: bool) -> Translation:
     for number in range(len(statement.operands)):
         if variable(number) not in registers.set:
             raise UnportableError(f"it never writes its output %{number}")
-    operands = [Operand(constraint, _enclosed(text, is_in_macro)) for constraint, text in statement.operands]
+    operands = [operand._replace(expression=_enclosed(operand, is_in_macro)) for operand in statement.operands]
     if len(steps) == 1 and not statement.clobbers_memory and _can_be_direct(steps[0], operands):
         names = {variable(number): operand.expression for number, operand in enumerate(operands)}
         return Translation(_VARIABLE.sub(lambda match: names[match[0]], steps[0]), registers.uses_lanes)
@@ -39,10 +40,10 @@ def translate(statement: Statement, is_in_macro: bool) -> Translation:
 
 def _check_constraints(operands: Sequence[Operand]) -> None:
     for operand in operands:
-        if is_tied(operand) and any(map(is_output, operands[int(operand.constraint) :][:1])):
-            continue
         if not re.fullmatch(r"([=+]&?)?[rlhfd]|[ni]", operand.constraint):
             raise UnportableError(f'the constraint "{operand.constraint}" is not translated')
+        if operand.constraint.startswith("+") and _EFFECT.search(operand.expression):
+            raise UnportableError(f"nvcc evaluates the operand `{operand.expression}` twice, and other compilers once")
 
 
 def _steps(template: str, registers: Registers) -> Iterator[str]:
@@ -65,8 +66,11 @@ def _in_order(pairs: list[tuple[str, str]], registers: Registers) -> list[str]:
     return [f"{name} = {value}" for name, value in pairs]
 
 
-def _enclosed(expression: str, is_in_macro: bool) -> str:
-    return expression if _SIMPLE.fullmatch(expression) and not is_in_macro else f"({expression})"
+def _enclosed(operand: Operand, is_in_macro: bool) -> str:
+    text = operand.expression
+    if is_constant(operand):
+        return f"any3d_port::ptx::constant({text})"
+    return text if _SIMPLE.fullmatch(text) and not is_in_macro else f"({text})"
 
 
 def _can_be_direct(step: str, operands: Sequence[Operand]) -> bool:
@@ -83,11 +87,8 @@ def _loads(operands: Sequence[Operand], registers: Registers) -> Iterator[str]:
     for number, operand in enumerate(operands):
         if is_output(operand) and _place(number, operands) != operand.expression:
             yield f"auto& {_place(number, operands)} = {operand.expression}"
-        if is_tied(operand):
-            del values[variable(number)]
         if not operand.constraint.startswith("="):
-            name = registers.aliases.get(variable(number), variable(number))
-            values[name] = f" = {_place(number, operands) if is_output(operand) else operand.expression}"
+            values[variable(number)] = f" = {_place(number, operands) if is_output(operand) else operand.expression}"
     if values:
         yield f"any3d_port::ptx::Reg {', '.join(name + value for name, value in values.items())}"
 
