@@ -18,6 +18,7 @@ _COMMANDS = {
     "render": "render a model to a picture or a turntable GIF",
     "doctor": "check that real computations come out right on this machine",
     "compile": "compile every kernel ahead of time for a GPU that need not be present",
+    "port": "rewrite a CUDA extension so that it compiles, and means the same, on ROCm",
 }
 
 
@@ -43,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _import_command(name: str) -> ModuleType:
     """Only when it is chosen, since most commands import PyTorch. The others must work without it."""
-    if name not in ("doctor", "enable", "disable", "install"):
+    if name not in ("doctor", "enable", "disable", "install", "port"):
         try:
             importlib.import_module("any3d.runtime")
         except ImportError as error:

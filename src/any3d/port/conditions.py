@@ -31,7 +31,7 @@ _DIRECTIVE = re.compile(
 )
 
 
-class _Directive(NamedTuple):
+class Directive(NamedTuple):
     start: int
     end: int
     word: str
@@ -72,22 +72,22 @@ def _is_within(bounds: list[int], offset: int) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def _excluded(file: SourceFile) -> _Excluded:
-    directives = list(_directives(file.data))
+    directives = list(directives_in(file.data))
     lines = [bound for directive in directives for bound in (directive.start, directive.end)]
     return _Excluded(_bounds(directives, _ON_ROCM), _bounds(directives, _ON_NVIDIA), lines)
 
 
-def _directives(data: bytes) -> Iterator[_Directive]:
+def directives_in(data: bytes) -> Iterator[Directive]:
     for match in _DIRECTIVE.finditer(data):
         if match["word"]:
             word, rest = match["word"].decode(), re.sub(rb"(?s)/\*.*?\*/|\\\r?\n", b" ", match["rest"]).strip()
             if word.endswith("def"):
                 rest = (b"!" if word.endswith("ndef") else b"") + b"defined(%b)" % rest
             condition = SourceFile("", b"#if %b\n#endif\n" % (b"1" if word == "else" else rest))
-            yield _Directive(match.start(), match.end(), word, condition)
+            yield Directive(match.start(), match.end(), word, condition)
 
 
-def _bounds(directives: list[_Directive], macros: Mapping[str, int]) -> list[int]:
+def _bounds(directives: list[Directive], macros: Mapping[str, int]) -> list[int]:
     bounds: list[int] = []
     groups: list[tuple[bool, bool]] = []  # whether this branch is excluded, and whether all later ones are
     for start, end, word, condition in directives:
@@ -95,14 +95,14 @@ def _bounds(directives: list[_Directive], macros: Mapping[str, int]) -> list[int
         if any(is_out for is_out, _ in groups) != len(bounds) % 2:
             bounds.append(start)
         if word != "endif":
-            value = _value(condition, macros)
+            value = condition_value(condition, macros)
             groups.append((is_settled or value == 0, is_settled or bool(value)))
         if any(is_out for is_out, _ in groups) != len(bounds) % 2:
             bounds.append(end)
     return bounds
 
 
-def _value(condition: SourceFile, macros: Mapping[str, int]) -> int | None:
+def condition_value(condition: SourceFile, macros: Mapping[str, int]) -> int | None:
     def value_of(node: Node) -> int | None:
         return macros.get(condition.text(node.named_children[0] if node.type == "preproc_defined" else node))
 

@@ -11,6 +11,7 @@ CODE_SUFFIXES = ".cu", ".cuh", ".cpp", ".cc", ".cxx", ".c", ".h", ".hpp", ".hh",
 
 _CUDA = Language(tree_sitter_cuda.language())
 _WHOLE_TOKENS = "string_literal", "raw_string_literal", "char_literal"
+_INCLUDED_NAMES = "string_literal", "system_lib_string"
 
 
 def walk(node: Node) -> Iterator[Node]:
@@ -75,11 +76,14 @@ class SourceFile:
     def line(self, offset: int) -> int:
         return self.data.count(b"\n", 0, offset) + 1
 
-    def includes(self) -> Iterator[tuple[Node, str]]:
+    def includes(self) -> list[tuple[Node, str]]:
         """The path of each #include, and the name in it."""
-        for node in self.nodes("preproc_include"):
-            if (path := node.child_by_field_name("path")) and path.type in ("string_literal", "system_lib_string"):
-                yield path, self.text(path)[1:-1]
+        return self._includes
+
+    @functools.cached_property
+    def _includes(self) -> list[tuple[Node, str]]:
+        paths = (node.child_by_field_name("path") for node in self.nodes("preproc_include"))
+        return [(path, self.text(path)[1:-1]) for path in paths if path and path.type in _INCLUDED_NAMES]
 
 
 class Project:
@@ -96,4 +100,12 @@ class Project:
         name = name.replace("\\", "/")
         if beside := self.files.get(posixpath.normpath(posixpath.join(posixpath.dirname(includer.path), name))):
             return [beside]
-        return [file for path, file in self.files.items() if f"/{path}".endswith(f"/{name}")]
+        namesakes = self._by_base_name.get(posixpath.basename(name), [])
+        return [file for file in namesakes if f"/{file.path}".endswith(f"/{name}")]
+
+    @functools.cached_property
+    def _by_base_name(self) -> dict[str, list[SourceFile]]:
+        found: dict[str, list[SourceFile]] = {}
+        for path, file in self.files.items():
+            found.setdefault(posixpath.basename(path), []).append(file)
+        return found

@@ -12,7 +12,7 @@ import torch
 from torch.utils.hipify import hipify_python
 
 from any3d.port.check.recipes import Recipe
-from any3d.port.inserted.headers import _any3d_hipify_options
+from any3d.port.inserted.headers import _any3d_thorough_hipify
 
 TORCH_INCLUDE = Path(torch.__file__).with_name("include")
 
@@ -30,9 +30,8 @@ def rename_sources(recipe: Recipe, tree: Path, sources: Iterable[str], include_d
     else:
         folder = tree / recipe.folder
         options |= {"includes": [os.path.join(folder, "*")], "hipify_extra_files_only": True}
-    if recipe.renames_all_headers:
-        options = _any3d_hipify_options(options)
-    results = _hipify(folder, is_pytorch_extension=True, **options)
+    with _any3d_thorough_hipify() if recipe.renames_all_headers else contextlib.nullcontext():
+        results = _hipify(folder, is_pytorch_extension=True, **options)
     return {source: results[path].hipified_path or path for source, path in paths.items()}
 
 
@@ -52,4 +51,6 @@ def make_missing_headers(folder: Path) -> list[str]:
 
 def _hipify(folder: Path, **options: Any) -> Any:
     with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
-        return hipify_python.hipify(str(folder), output_directory=str(folder), show_progress=False, **options)
+        return hipify_python.hipify(
+            project_directory=str(folder), output_directory=str(folder), show_progress=False, **options
+        )

@@ -39,8 +39,8 @@ def rewrite(file: SourceFile, project: Project) -> Iterator[Edit | Finding]:
         # One in a round, since both change the same names.
         if "_any3d_flags" not in defined and any(_needs_translation(text, project) for text in texts):
             yield from _wrap(script, builders, flags, "_any3d_flags", "nvcc flags")
-        elif "_any3d_headers" not in defined and _hipify_skips_headers(script, project):
-            yield from _wrap(script, builders, headers, "_any3d_headers", "headers that hipify skips")
+        elif "_any3d_headers" not in defined and _hipify_falls_short(script, project):
+            yield from _wrap(script, builders, headers, "_any3d_headers", "files that hipify skips or misreads")
         yield from _toolkit_tests(script)
         yield from _linking(script)
 
@@ -63,11 +63,18 @@ def _needs_translation(text: str, project: Project) -> bool:
     return flags._any3d_hipcc_flags(text.split()) != text.split() and text.startswith("-")
 
 
-def _hipify_skips_headers(script: Script, project: Project) -> bool:
+def _hipify_falls_short(script: Script, project: Project) -> bool:
+    if not all(_is_plain_utf8(file.data) for file in project.code()):
+        return True
     sources = (file for file in project.code() if file.path.endswith(_SOURCE_SUFFIXES))
     included = {other for file in sources for other in reached(file, project) - {file} if is_renamed(other, project)}
     is_loaded = bool(script.uses(f"{CPP_EXTENSION}.load"))
     return any(is_loaded or not other.path.endswith(_SEEN_BY_HIPIFY) for other in included)
+
+
+def _is_plain_utf8(data: bytes) -> bool:
+    """hipify stops at other encodings, and writes a line before a byte order mark, which then does not compile."""
+    return data.decode("utf-8-sig", "ignore").encode() == data
 
 
 def _wrap(script: Script, builders: list[ast.expr], module: ModuleType, wrapper: str, kind: str) -> Iterator[Edit]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from any3d.port.changes import Edit, Finding
-from any3d.port.conditions import _Directive, _directives, _value, is_in_condition, needs_porting
+from any3d.port.conditions import Directive, condition_value, directives_in, is_in_condition, needs_porting
 from any3d.port.syntax import Project, SourceFile
 from any3d.port.words import words
 
@@ -32,10 +32,10 @@ def rewrite(file: SourceFile, project: Project) -> Iterator[Edit | Finding]:
             yield _edit(word.start)
 
 
-def _groups(file: SourceFile) -> Iterator[list[_Directive]]:
+def _groups(file: SourceFile) -> Iterator[list[Directive]]:
     """From each #if to its #endif."""
-    begun: list[list[_Directive]] = []
-    for directive in _directives(file.data):
+    begun: list[list[Directive]] = []
+    for directive in directives_in(file.data):
         if directive.word.startswith("if"):
             begun.append([directive])
         elif begun:
@@ -44,12 +44,12 @@ def _groups(file: SourceFile) -> Iterator[list[_Directive]]:
                 yield begun.pop()
 
 
-def _architecture(file: SourceFile, group: list[_Directive], place: int) -> Iterator[Edit | Finding]:
+def _architecture(file: SourceFile, group: list[Directive], place: int) -> Iterator[Edit | Finding]:
     directive = group[place]
     if _MACRO.encode() not in directive.condition.data:
         return
-    unported, ported = (_value(directive.condition, {_MACRO: value}) for value in (0, _ON_ROCM))
-    if ported == 0 and _value(directive.condition, {_MACRO: 10 * _ON_ROCM}) != 0:
+    unported, ported = (condition_value(directive.condition, {_MACRO: value}) for value in (0, _ON_ROCM))
+    if ported == 0 and condition_value(directive.condition, {_MACRO: 10 * _ON_ROCM}) != 0:
         if len(group) == 2 and _is_whole_body(file, group):
             yield Finding(directive.start, "this code is for newer NVIDIA cards only, and is left empty on ROCm")
             return
@@ -59,7 +59,7 @@ def _architecture(file: SourceFile, group: list[_Directive], place: int) -> Iter
         yield from (_edit(directive.start + match.start()) for match in re.finditer(rf"\b{_MACRO}\b".encode(), line))
 
 
-def _is_whole_body(file: SourceFile, group: list[_Directive]) -> bool:
+def _is_whole_body(file: SourceFile, group: list[Directive]) -> bool:
     before, after = (_COMMENT.sub(b"", text) for text in (file.data[: group[0].start], file.data[group[-1].end :]))
     return before.rstrip().endswith(b"{") and after.lstrip().startswith(b"}")
 
@@ -68,7 +68,7 @@ def _edit(start: int) -> Edit:
     return Edit(start, start + len(_MACRO), "ANY3D_CUDA_ARCH", "__CUDA_ARCH__", "architecture.h")
 
 
-def _versions(directive: _Directive) -> Iterator[Finding]:
+def _versions(directive: Directive) -> Iterator[Finding]:
     for name, fate in _VERSIONS.items():
         if re.search(rf"\b{name}\b".encode(), directive.condition.data):
             yield Finding(directive.start, f"see that the branch suits ROCm: this tests {name}, and {fate}", False)

@@ -1,11 +1,10 @@
 """Valid CUDA that PyTorch's hipify, which matches text, passes over or spoils."""
 
-import codecs
 import re
 from collections.abc import Iterator
 
 from any3d.port import support
-from any3d.port.changes import Edit, Finding
+from any3d.port.changes import Edit
 from any3d.port.conditions import needs_porting
 from any3d.port.reach import is_left_alone, is_renamed
 from any3d.port.syntax import Project, SourceFile
@@ -26,14 +25,13 @@ _GUARDS_AND_STREAMS = (
 )
 
 
-def rewrite(file: SourceFile, project: Project) -> Iterator[Edit | Finding]:
+def rewrite(file: SourceFile, project: Project) -> Iterator[Edit]:
     if is_left_alone(file):
         return
     yield from _launches(file)
     yield from _includes(file, project)
     yield from _cub_namespace(file)
     yield from _aliased_namespace(file, project)
-    yield from _encoding(file, project)
 
 
 def _launches(file: SourceFile) -> Iterator[Edit]:
@@ -83,14 +81,3 @@ def _owner_of_alias(project: Project) -> str | None:
     aliases = (word for word in names if (word.at(-1).text, word.at(1).text) == ("namespace", "="))
     targets = {"".join(word.at(step).text for step in range(2, 6)) for word in aliases}
     return min(targets).partition(":")[0] if targets and targets <= {"at::cuda;", "c10::cuda;"} else None
-
-
-def _encoding(file: SourceFile, project: Project) -> Iterator[Finding]:
-    if file.data.startswith(codecs.BOM_UTF8) and is_renamed(file, project):
-        yield Finding(
-            0, "hipify writes a line before the byte order mark, which then does not compile: remove the mark"
-        )
-    try:
-        file.data.decode()
-    except UnicodeDecodeError as error:
-        yield Finding(error.start, "hipify reads only UTF-8, and stops at this character: save the file as UTF-8")
