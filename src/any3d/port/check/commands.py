@@ -13,7 +13,6 @@ from pathlib import Path
 from torch.utils import cpp_extension
 
 from any3d.port.check.recipes import Recipe
-from any3d.port.check.renaming import TORCH_INCLUDE
 
 # A script's other flags are left out: some load plugins, start programs or write files.
 _HARMLESS = re.compile(
@@ -37,7 +36,7 @@ def harmless(flags: Sequence[str]) -> Iterator[str]:
 
 
 def common_flags(recipe: Recipe, hipcc: Path, include_dirs: Sequence[str]) -> list[str]:
-    folders = [*include_dirs, TORCH_INCLUDE, TORCH_INCLUDE / "torch/csrc/api/include", sysconfig.get_path("include")]
+    folders = [*include_dirs, *cpp_extension.include_paths(), sysconfig.get_path("include")]
     if (rocm := hipcc.parents[1] / "include") != Path("/usr/include"):
         folders.append(rocm)
     macros = [f"-DTORCH_EXTENSION_NAME={recipe.name}", "-DTORCH_API_INCLUDE_EXTENSION_H"]

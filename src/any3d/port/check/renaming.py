@@ -8,16 +8,23 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import torch
+from torch.utils import cpp_extension
 from torch.utils.hipify import hipify_python
 
 from any3d.port.check.recipes import Recipe
 from any3d.port.inserted.headers import _any3d_thorough_hipify
 
-TORCH_INCLUDE = Path(torch.__file__).with_name("include")
+_TORCH_INCLUDE = Path(cpp_extension.include_paths()[0])
 
 # hipify recognises PyTorch's own files by their place in its source tree.
 _GPU_HEADERS = {"c10/cuda": ".", "ATen/cuda": "aten/src", "ATen/native/cuda": "aten/src", "THC": "aten/src"}
+_MADE_BY_CMAKE = {
+    "c10/hip/impl/hip_cmake_macros.h": "",
+    "aten/src/ATen/hip/HIPConfig.h": "".join(
+        f"#define AT_{name}_ENABLED() {int(name == 'ROCM')}\n"
+        for name in ("ROCM", "CUDNN", "CUSPARSELT", "HIPSPARSELT", "MAGMA")
+    ),
+}
 
 
 def rename_sources(recipe: Recipe, tree: Path, sources: Iterable[str], include_dirs: list[str]) -> dict[str, str]:
@@ -37,13 +44,14 @@ def rename_sources(recipe: Recipe, tree: Path, sources: Iterable[str], include_d
 
 def make_missing_headers(folder: Path) -> list[str]:
     """The include folders that stand in for the HIP headers, which only a ROCm build of PyTorch has."""
-    if (TORCH_INCLUDE / "c10/hip/HIPStream.h").exists():
+    if (_TORCH_INCLUDE / "c10/hip/HIPStream.h").exists():
         return []
     for headers, place in _GPU_HEADERS.items():
-        if (TORCH_INCLUDE / headers).is_dir():
-            shutil.copytree(TORCH_INCLUDE / headers, folder / place / headers)
+        if (_TORCH_INCLUDE / headers).is_dir():
+            shutil.copytree(_TORCH_INCLUDE / headers, folder / place / headers)
     _hipify(folder, includes=[os.path.join(folder, "*")])
-    (folder / "c10/hip/impl/hip_cmake_macros.h").write_text("")  # CMake's, with nothing that a compile needs
+    for path, text in _MADE_BY_CMAKE.items():
+        (folder / path).write_text(text)
     for headers, place in _GPU_HEADERS.items():
         shutil.rmtree(folder / place / headers, ignore_errors=True)
     return [str(folder), str(folder / "aten/src")]
