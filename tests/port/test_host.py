@@ -11,7 +11,8 @@ from port.porting import assert_marked, ported
         ("device_launch_parameters.h", "<hip/hip_runtime.h>"),
         ("cuda_fp8.h", "<hip/hip_fp8.h>"),
         ("cub/warp/warp_scan.cuh", "<hipcub/hipcub.hpp>"),
-        ("cooperative_groups/reduce.h", "<hip/hip_cooperative_groups.h>"),
+        ("cooperative_groups/memcpy_async.h", "<hip/hip_cooperative_groups.h>"),
+        ("cooperative_groups/reduce.h", '"any3d_port/group_functions_amd.h"'),
         ("math_constants.h", '"any3d_port/math_constants_amd.h"'),
     ],
 )
@@ -58,7 +59,7 @@ def test_left_alone(files):
     "text",
     [
         "#include <mma.h> //! nothing that can stand for <mma.h>\n",
-        "#include <cooperative_groups/reduce.h> //! calls its reduce()\nint f() { return cg::reduce(g, 1, op); }",
+        "#include <cooperative_groups/memcpy_async.h> //! calls its wait()\nvoid f() { cg::wait(group); }",
         "void f() {\n#if __CUDA_ARCH__ >= 800 //! left empty on ROCm\nfast();\n#endif\n}",
         "void f() {\n#if __CUDA_ARCH__ >= 800 //? older NVIDIA cards\nfast();\n#else\nslow();\n#endif\n}",
         "#if CUDA_VERSION >= 11000 //? tests CUDA_VERSION\nint modern;\n#endif\n",

@@ -136,6 +136,8 @@ namespace cub = hipcub;
 #include <cooperative_groups.h>
 #include <cub/cub.cuh>
 #endif
+#include <cooperative_groups/reduce.h>
+#include <cooperative_groups/scan.h>
 KERNEL(with_cub) {
   START;
   __shared__ cub::WarpReduce<unsigned>::TempStorage for_sums[3];
@@ -156,6 +158,16 @@ KERNEL(tiles) {
   START;
   const auto tile = cooperative_groups::tiled_partition<32>(cooperative_groups::this_thread_block());
   PUT(tile.ballot(v & 1)), PUT(tile.match_any(v % 3)), PUT(tile.shfl_down(v, 5)), PUT(tile.any(t == 33));
+}
+KERNEL(group_functions) {
+  START;
+  namespace cg = cooperative_groups;
+  const auto tile = cg::tiled_partition<32>(cg::this_thread_block());
+  PUT(__float_as_uint(cg::reduce(tile, (float)v, cg::plus<float>())));
+  PUT(__float_as_uint(cg::inclusive_scan(tile, (float)v)));
+  PUT(cg::reduce(tile, v, cg::less<unsigned>())), PUT(cg::exclusive_scan(tile, v));
+  PUT(cg::reduce(cg::tiled_partition<8>(tile), (double)v, cg::greater<double>()));
+  PUT(cg::reduce(cg::binary_partition(tile, v & 1), v, cg::bit_xor<unsigned>()));
 }
 """
 
@@ -237,12 +249,21 @@ def tiles(t, v):
     return bits(v & 1), bits(same(v % 3)), down(v, 5), 33 in t
 
 
+def group_functions(t, v):
+    total = running = v.astype(np.float32)
+    for step in 1, 2, 4, 8, 16:
+        total, running = total + total[LANES ^ 16 // step], running + up(running, step) * (step <= LANES)
+    floats = total.view(np.uint32), running.view(np.uint32)
+    alike = np.bitwise_xor.reduce(same(v % 2) * v, 1)
+    return *floats, v.min(), v.cumsum() - v, (same(LANES // 8) * v).max(1), alike
+
+
 VALUES = np.random.default_rng(0).integers(0, 1 << 32, THREADS)
 VALUES[33] = 0x12345679  # odd and no multiple of five, so that the one thread that the votes ask about takes part
 PROGRAMS = {
     INTRINSICS: [votes_after_a_return, shuffles, reductions, partial_masks, warps_that_part, scan_in_shared_memory],
     ONLY_ONCE_PORTED: [without_masks, as_in_pytorch, sums_with_no_barrier],
-    LIBRARIES: [with_cub, halves, tiles],
+    LIBRARIES: [with_cub, halves, tiles, group_functions],
 }
 
 

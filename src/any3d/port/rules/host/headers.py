@@ -24,11 +24,15 @@ _PARTS_OF_RUNTIME = re.compile(
     re.VERBOSE,
 )
 _TWINS = {"cuda_fp8.h": "hip/hip_fp8.h", "cuda_gl_interop.h": "hip/hip_gl_interop.h"}
-_OURS = {"math_constants.h": "math_constants_amd.h"}
-# Often included and never used. HIP has the groups, but not these functions of them.
+_OURS = {
+    "math_constants.h": "math_constants_amd.h",
+    "cooperative_groups/reduce.h": "group_functions_amd.h",
+    "cooperative_groups/scan.h": "group_functions_amd.h",
+}
+# Neither HIP nor our header has these functions of the groups. Their headers are often included and never used.
 _GROUP_FUNCTIONS = {
-    "cooperative_groups/reduce.h": ("reduce", "reduce_update_async", "reduce_store_async"),
-    "cooperative_groups/scan.h": ("inclusive_scan", "exclusive_scan"),
+    "cooperative_groups/reduce.h": ("reduce_update_async", "reduce_store_async"),
+    "cooperative_groups/scan.h": ("inclusive_scan_update", "exclusive_scan_update"),
     "cooperative_groups/memcpy_async.h": ("memcpy_async", "wait", "wait_prior"),
 }
 _WITHOUT_TWIN = re.compile(
