@@ -159,6 +159,15 @@ KERNEL(tiles) {
   const auto tile = cooperative_groups::tiled_partition<32>(cooperative_groups::this_thread_block());
   PUT(tile.ballot(v & 1)), PUT(tile.match_any(v % 3)), PUT(tile.shfl_down(v, 5)), PUT(tile.any(t == 33));
 }
+KERNEL(stand_ins) {
+  START;
+  if (v == 0) __trap();
+  __nanosleep(1);
+  PUT(__ldcg(in + t)), PUT(__ldcv((const unsigned char*)in + 4 * t)), PUT(__ldcg((const uint4*)in + t / 4).w);
+  PUT(__ldcs(in + t) + __ldca(in + t) + __ldlu(in + t));
+  __stcs(out, v);
+  atomicAdd_block(out, t), atomicMax_block(out, 1u << 31);
+}
 KERNEL(group_functions) {
   START;
   namespace cg = cooperative_groups;
@@ -249,6 +258,10 @@ def tiles(t, v):
     return bits(v & 1), bits(same(v % 3)), down(v, 5), 33 in t
 
 
+def stand_ins(t, v):
+    return v, v % 256, v[LANES | 3], 3 * v, np.maximum((v + t) % 2**32, 2**31)
+
+
 def group_functions(t, v):
     total = running = v.astype(np.float32)
     for step in 1, 2, 4, 8, 16:
@@ -263,7 +276,7 @@ VALUES[33] = 0x12345679  # odd and no multiple of five, so that the one thread t
 PROGRAMS = {
     INTRINSICS: [votes_after_a_return, shuffles, reductions, partial_masks, warps_that_part, scan_in_shared_memory],
     ONLY_ONCE_PORTED: [without_masks, as_in_pytorch, sums_with_no_barrier],
-    LIBRARIES: [with_cub, halves, tiles, group_functions],
+    LIBRARIES: [with_cub, halves, tiles, stand_ins, group_functions],
 }
 
 

@@ -64,6 +64,7 @@ def test_left_alone(body):
         'asm("add.u32 %0, %1;" : "=r"(x) : "r"(y)); //! too few operands',
         'asm("add." TYPE " %0, %1, %1;" : "=r"(x) : "r"(y)); //! string literals alone',
         "__fma_rz(w, w, w); //! ROCm lacks __fma_rz",
+        "x = __cvta_generic_to_shared(p); //! memory spaces",
     ],
 )
 def test_reported_and_not_guessed(body):

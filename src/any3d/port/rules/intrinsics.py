@@ -1,9 +1,10 @@
-"""CUDA's arithmetic intrinsics that ROCm 7.2 lacks, or has with other bits."""
+"""CUDA's intrinsics that ROCm 7.2 lacks, or has with other bits."""
 
 import functools
 import re
 from collections.abc import Iterator
 
+from any3d.port import support
 from any3d.port.changes import Edit, Finding
 from any3d.port.conditions import is_compiled_for_rocm, is_in_condition, needs_porting
 from any3d.port.syntax import Project, SourceFile
@@ -16,12 +17,18 @@ _PORTED = re.compile(
     )""",
     re.VERBOSE,
 )
+_STOOD_IN_FOR = re.compile(
+    r"__(trap|nanosleep|ld(ca|cg|cs|cv|lu)|st(cg|cs|wb|wt))|atomic(Add|Sub|Min|Max|Inc|Dec|And|Or|Xor|Exch|CAS)_block"
+)
+_STAND_INS = "stand_ins.h"
 _UNPORTED = {
+    r"__cvta_\w+|__is(Global|Shared|Constant|Local)": "depends on NVIDIA's memory spaces",
+    r"__barrier_sync(_count)?": "is a barrier for a part of a block",
     r"__(d(add|sub|mul|div|rcp|sqrt)|fma)_r[zud]": "rounds a double in one direction",
     r"__vi(add|b)?(min|max)3?_[su](32|16x2)(_relu)?": "is one of Hopper's dynamic programming functions",
     r"__f(add|mul|fma)2_r[nzud]": "is one of Blackwell's functions on pairs of floats",
 }
-_ANY = re.compile("|".join([_PORTED.pattern, *_UNPORTED]).encode(), re.VERBOSE)
+_ANY = re.compile("|".join([_PORTED.pattern, _STOOD_IN_FOR.pattern, *_UNPORTED]).encode(), re.VERBOSE)
 
 
 def rewrite(file: SourceFile, project: Project) -> Iterator[Edit | Finding]:
@@ -30,6 +37,8 @@ def rewrite(file: SourceFile, project: Project) -> Iterator[Edit | Finding]:
             continue
         if _PORTED.fullmatch(name):
             yield Edit(start, end, f"ANY3D_INTRINSIC({name[2:]})", "intrinsic", "intrinsics.h")
+        elif _STOOD_IN_FOR.fullmatch(name) and _STAND_INS not in support.headers_of(file):
+            yield Edit(start, start, "", "intrinsic", _STAND_INS)
         for pattern, reason in _UNPORTED.items():
             if re.fullmatch(pattern, name):
                 yield Finding(start, f"ROCm lacks {name}, which {reason} and is not ported")
