@@ -36,18 +36,9 @@ def with_nvcc(path, arch):
     return path.with_suffix(".cubin").read_bytes()
 
 
-def swizzle(instruction, family, registers):
-    """DS_SWIZZLE_B32 in its mode of three masks, which rocPRIM uses and the emulator lacks."""
-    offset, lane, active = instruction.offset1 << 8 | instruction.offset0, np.arange(registers.lanes), registers.active
-    assert offset < 0x8000
-    source = lane & 32 | ((lane & offset | offset >> 5) ^ offset >> 10) & 31
-    values = np.where(active[source], registers.vector[instruction.addr.offset & 255, source], 0)
-    registers.vector[instruction.vdst.offset & 255, active] = values[active]
-
-
 def run_emulated(arch, binary, name, block, values, out):
     emulated_backend(arch)
-    from amd.emulator import backend, instructions, waves
+    from amd.emulator import backend, waves
 
     addresses = np.array([values.ctypes.data, out.ctypes.data], np.uint64)
     pointers = addresses.ctypes.data, addresses.ctypes.data + 8
@@ -64,10 +55,7 @@ def run_emulated(arch, binary, name, block, values, out):
         source, *flags = find_source(lane, control, *rest)
         return {ROW_BROADCAST_15: source + 63 & 63, ROW_BROADCAST_31: source * 0 + 31}.get(control, source), *flags
 
-    with (
-        mock.patch.multiple(waves.emu, _init_wave=start_in_two_dimensions, _dpp16_ctrl=with_row_broadcasts),
-        mock.patch.object(instructions, "HANDLERS", [*instructions.HANDLERS, ("DS_SWIZZLE_B32", swizzle)]),
-    ):
+    with mock.patch.multiple(waves.emu, _init_wave=start_in_two_dimensions, _dpp16_ctrl=with_row_broadcasts):
         waves.dispatch(arch, descriptor, arguments.ctypes.data, (1, 1), block[0] * block[1], 0)
     return out
 

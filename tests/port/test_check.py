@@ -62,9 +62,9 @@ def test_an_extension_compiles_only_once_it_is_ported(hipcc, tmp_path, capsys):
 
 
 def test_a_tree_that_does_not_compile_is_not_written(hipcc, tmp_path, capsys):
-    text = "#include <size.h>\n__global__ void k(int* x) { *x = __ballot_sync(~0u, *x) + SIZE + EXTRA; }\n"
-    words = ["port", write(tmp_path, {"k.cu": text, "a b/size.h": "#define SIZE 1\n"}), "--write", "--check"]
-    words += "--arch=gfx1100", "-I", "a b"
+    text = "#include <Size>\n__global__ void k(int* x) { *x = __ballot_sync(~0u, *x) + SIZE + EXTRA; }\n"
+    files = {"k.cu": text, "a b/Size": '#include "size.def"\n', "a b/size.def": "#define SIZE 1\n"}
+    words = ["port", write(tmp_path, files), "--write", "--check", "--arch=gfx1100", "-I", "a b"]
     assert main(words) == 1 and (tmp_path / "k.cu").read_text() == text
     assert "undeclared identifier 'EXTRA'" in capsys.readouterr().err
     assert main([*words, "-DEXTRA=2"]) == 0 and (tmp_path / "k.cu").read_text() != text

@@ -1,7 +1,12 @@
 """The rules for headers, names and conditions. test_check.py compiles their results."""
 
-import pytest
+import shutil
+from pathlib import Path
 
+import pytest
+from torch.utils.hipify import hipify_python
+
+from any3d.port import support
 from port.porting import assert_marked, ported
 
 
@@ -46,6 +51,7 @@ def test_rewritten(before, after):
     [
         {"a.cu": "#include <cuda_runtime.h>\n#include <cub/cub.cuh>\nvoid f() { cub::DeviceScan::ExclusiveSum(); }"},
         {"a.cu": '#include "math_constants.h"\n', "math_constants.h": ""},
+        {"sample.cpp": "#include <cuda.h>\nint main(int count, char**) { float x[] = {count}; }"},
         {"a.cu": "#ifndef USE_ROCM\n#include <mma.h>\n#endif\n"},
         {"a.cu": "#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)\nint on_gpu;\n#endif\n"},
         {"a.cu": "void f(int n) { at::cuda::OptionalCUDAGuard guard; float x[] = {1, 2}; torch::empty({n, 3}); }"},
@@ -67,3 +73,11 @@ def test_left_alone(files):
 )
 def test_reported(text):
     assert_marked({"kernel.cu": text})
+
+
+def test_hipify_leaves_our_headers_as_they_are(tmp_path):
+    folder = shutil.copytree(Path(support.__file__).with_name("include"), tmp_path / support.FOLDER)
+    paths = [str(path) for path in folder.iterdir()]
+    options = {"extra_files": paths, "is_pytorch_extension": True, "hipify_extra_files_only": True}
+    results = hipify_python.hipify(str(tmp_path), output_directory=str(tmp_path), **options)
+    assert paths and [results[path].hipified_path for path in paths] == paths

@@ -3,7 +3,6 @@
 import re
 
 import pytest
-from torch.utils.hipify import hipify_python
 
 from port.porting import ported
 
@@ -115,14 +114,3 @@ def test_a_mask_that_was_only_widened_is_ported():
 def test_reported(body, reason, is_unsafe):
     (remark,) = ported(in_kernel(body))[1]
     assert (remark.line, remark.is_unsafe) == (2, is_unsafe) and reason in remark.reason
-
-
-def test_hipify_leaves_the_headers_as_they_are(tmp_path):
-    headers = {path: text for path, text in ported(in_kernel("__syncwarp();"))[0].items() if "/lanes" in path}
-    (tmp_path / "any3d_port").mkdir()
-    for path, text in headers.items():
-        (tmp_path / path).write_text(text)
-    paths = [str(tmp_path / path) for path in headers]
-    options = {"extra_files": paths, "is_pytorch_extension": True, "hipify_extra_files_only": True}
-    results = hipify_python.hipify(str(tmp_path), output_directory=str(tmp_path), **options)
-    assert len(paths) == 4 and [results[path].hipified_path for path in paths] == paths

@@ -8,6 +8,7 @@ import re
 import numpy as np
 from test.mockgpu.amd import emu
 
+from amd.emulator import arithmetic
 from amd.emulator.buffer_loads import BufferLoad
 
 # The emulator also reads LDS for inactive lanes, whose addresses are garbage, so all 32 bits must be mapped.
@@ -40,6 +41,10 @@ class Registers:
         return np.ctypeslib.as_array(memory.from_address(self._state.accvgpr_buf._buf.va_addr)).reshape(256, self.lanes)
 
     @property
+    def counter(self):
+        return self._state.pc
+
+    @property
     def active(self):
         return np.unpackbits(self.scalar[EXEC : EXEC + 2].view(np.uint8), bitorder="little")[: self.lanes].astype(bool)
 
@@ -52,6 +57,8 @@ def lookup(code, family):
         return load.execute, 12 if family == "rdna4" else 8
     instruction = emu.decode_inst(code, family)
     name = emu._op_name(instruction)
+    if execute := arithmetic.lookup(instruction, name):
+        return execute, instruction.size()
     for pattern, handler in HANDLERS:
         if match := re.fullmatch(pattern, name):
             return functools.partial(handler, instruction, family, *match.groups()), instruction.size()
@@ -69,6 +76,20 @@ def operand(instruction, *names):
 
 def integer(registers, first, words):
     return int.from_bytes(registers[first : first + words].tobytes(), "little")
+
+
+def read_counter(instruction, family, registers):
+    """Code finds its constant tables from the address of the next instruction."""
+    registers.scalar[operand(instruction, "sdst") :][:2] = np.uint64([registers.counter + 4]).view(np.uint32)
+
+
+def swizzle(instruction, family, registers):
+    """In its mode of three masks, which rocPRIM uses."""
+    offset, lane, active = instruction.offset1 << 8 | instruction.offset0, np.arange(registers.lanes), registers.active
+    assert offset < 0x8000
+    source = lane & 32 | ((lane & offset | offset >> 5) ^ offset >> 10) & 31
+    values = np.where(active[source], registers.vector[operand(instruction, "addr"), source], 0)
+    registers.vector[operand(instruction, "vdst"), active] = values[active]
 
 
 def permute(instruction, family, registers):
@@ -149,6 +170,8 @@ def multiply_matrices(instruction, family, side, element, registers):
 HANDLERS = [
     (r"V_MFMA_F32_(16|32)X\1X\d+_(F32|F16|BF16)", multiply_matrices),
     ("|".join(CACHE_CONTROL), do_nothing),
+    ("S_GETPC_B64", read_counter),
+    ("DS_SWIZZLE_B32", swizzle),
     ("DS_BPERMUTE_B32", permute),
     (r"DS_(LOAD|READ|STORE|WRITE)(2|_2ADDR)?(ST64|_STRIDE64)?_B(\d+)", move_lds),
     ("DS_LOAD_U16_D16(_HI)?", load_lds_half),

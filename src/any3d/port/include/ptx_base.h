@@ -1,21 +1,19 @@
 // Registers, and the choice between NVIDIA's own instructions and portable code with the same bits.
 #pragma once
 
+// hipify rewrites none of these macros. If it did, its copy of this file could meet the original in one build.
 #if defined(__NVCC__) || defined(__CUDACC_RTC__) || defined(__CUDA__)
+#define ANY3D_PTX_FUNCTION __device__ __forceinline__
 #define ANY3D_PTX_MATH(name) ::name
 #ifndef ANY3D_PORT_FORCE
 #define ANY3D_PTX_IS_NATIVE
 #endif
-#else
-#define ANY3D_PTX_MATH(name) __builtin_##name
-#endif
-
-#if defined(__HIP__)
+#elif defined(__HIP__)
 #define ANY3D_PTX_FUNCTION __attribute__((device, always_inline)) inline
-#elif defined(__CUDACC__)
-#define ANY3D_PTX_FUNCTION __device__ __forceinline__
+#define ANY3D_PTX_MATH(name) __builtin_##name
 #else
 #define ANY3D_PTX_FUNCTION inline
+#define ANY3D_PTX_MATH(name) __builtin_##name
 #endif
 
 namespace any3d_port {

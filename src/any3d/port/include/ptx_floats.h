@@ -150,6 +150,7 @@ template <Rounding Mode, class F = F32> ANY3D_PTX_FUNCTION Reg mul_f32(Reg a, Re
   return narrow<Mode, F>(wide(a) * wide(b));
 }
 template <Rounding Mode, class F = F32> ANY3D_PTX_FUNCTION Reg fma_f32(Reg a, Reg b, Reg c) {
+  ANY3D_PTX_AS_WRITTEN
   if (Mode == rn && !F::flushes) return canonical<F>(ANY3D_PTX_MATH(fmaf)(a.as<float>(), b.as<float>(), c.as<float>()));
   return rounded_sum<Mode, F>(wide(a) * wide(b), wide(c));
 }
@@ -161,8 +162,9 @@ template <Rounding Mode, class F = F32> ANY3D_PTX_FUNCTION Reg sqrt_f32(Reg a) {
   return narrow<Mode, F>(ANY3D_PTX_MATH(sqrt)(wide(a)));
 }
 
-// The sum is written as a fused one, and the product as one that adds -0, so that no compiler fuses them further.
+// The sum is written as a fused one, and the product as one that adds -0, so that nvcc fuses them no further.
 ANY3D_PTX_FUNCTION Reg fma_f64(Reg a, Reg b, Reg c) {
+  ANY3D_PTX_AS_WRITTEN
   return ANY3D_PTX_MATH(fma)(a.as<double>(), b.as<double>(), c.as<double>());
 }
 ANY3D_PTX_FUNCTION Reg add_f64(Reg a, Reg b) { return fma_f64(a, 1.0, b); }

@@ -13,7 +13,7 @@ from any3d.port.changes import Edit
 from any3d.port.conditions import needs_porting
 from any3d.port.reach import is_renamed, reached
 from any3d.port.syntax import Project, SourceFile, walk
-from any3d.port.words import type_of
+from any3d.port.words import type_of, words
 
 _HEADER = "narrowing.h"
 _SOURCE_SUFFIXES = ".cu", ".cpp", ".cc", ".cxx"
@@ -24,8 +24,15 @@ _TAKE_SIZES = {"empty", "zeros", "ones", "full", "view", "reshape", "expand", "r
 def rewrite(file: SourceFile, project: Project) -> Iterator[Edit]:
     """In the source, so that it holds for all that the source includes."""
     is_candidate = file.path.endswith(_SOURCE_SUFFIXES) and _HEADER not in support.headers_of(file)
-    if is_candidate and is_renamed(file, project) and any(map(_may_narrow, reached(file, project))):
+    if not is_candidate or not is_renamed(file, project) or _is_program(file):
+        return
+    if any(map(_may_narrow, reached(file, project))):
         yield Edit(len(file.data), len(file.data), "", "narrowing in braces", _HEADER)
+
+
+def _is_program(file: SourceFile) -> bool:
+    """A vendored library brings hundreds of tests and samples, which are no part of the extension."""
+    return not file.path.endswith(".cu") and any(word.at(-1).text == "int" for word in words(file, ["main"]))
 
 
 @functools.lru_cache(maxsize=4096)
