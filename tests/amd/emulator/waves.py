@@ -40,20 +40,19 @@ def dispatch(arch, descriptor, arguments, grid, block, shared_bytes, memory=0):
         user += struct.unpack(f"<{words}I", ctypes.string_at(memory + arguments + 4 * (preload >> 7), 4 * words))
         entry += PRELOAD_PROLOGUE_BYTES
 
-    with emu._MXCSRContext():
-        for y, x in itertools.product(range(grid[1]), range(grid[0])):
-            instructions.LDS[: lds_bytes + shared_bytes] = 0xFF
-            waves = []
-            for first in range(0, block, lanes):
-                shape = first, block, block, 1, 1
-                state = emu._init_wave(
-                    descriptor + entry, *shape, arguments, resources, scratch_bytes, family, x, y, 0, user, lanes
-                )
-                if family == "rdna4":
-                    state._write_sgpr(WAVE_IN_GROUP_REGISTER, first // lanes << 25)
-                waves.append(Wave(state, family, scratch_bytes * lanes, memory))
-            while waves := [wave for wave in waves if wave.run_to_barrier()]:
-                pass
+    for y, x in itertools.product(range(grid[1]), range(grid[0])):
+        instructions.LDS[: lds_bytes + shared_bytes] = 0xFF
+        waves = []
+        for first in range(0, block, lanes):
+            shape = first, block, block, 1, 1
+            state = emu._init_wave(
+                descriptor + entry, *shape, arguments, resources, scratch_bytes, family, x, y, 0, user, lanes
+            )
+            if family == "rdna4":
+                state._write_sgpr(WAVE_IN_GROUP_REGISTER, first // lanes << 25)
+            waves.append(Wave(state, family, scratch_bytes * lanes, memory))
+        while waves := [wave for wave in waves if wave.run_to_barrier()]:
+            pass
 
 
 class Wave:
