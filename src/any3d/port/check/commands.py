@@ -38,7 +38,7 @@ def harmless(flags: Sequence[str]) -> Iterator[str]:
 def common_flags(recipe: Recipe, hipcc: Path, include_dirs: Sequence[str]) -> list[str]:
     folders = [*include_dirs, *cpp_extension.include_paths(), sysconfig.get_path("include")]
     if (rocm := hipcc.parents[1] / "include") != Path("/usr/include"):
-        folders.append(rocm)
+        folders.append(str(rocm))
     macros = [f"-DTORCH_EXTENSION_NAME={recipe.name}", "-DTORCH_API_INCLUDE_EXTENSION_H"]
     return [*(f"-I{folder}" for folder in folders), *macros, *cpp_extension.COMMON_HIP_FLAGS, _standard()]
 
