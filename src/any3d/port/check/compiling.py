@@ -18,6 +18,7 @@ from any3d.port.check.values import ROOT
 from any3d.port.rules.flags import nvcc_only
 
 _MOST_JOBS = 8  # a source that includes PyTorch's headers takes about 2 GB
+_SYNTAX_ONLY = "-fsyntax-only", "-fmax-errors=20"  # g++ can go on for minutes after a fault in a header
 _GPU_HEADER = re.compile(rb"(c10|ATen|ATen/native)/(cuda|hip)/|TH[CH]/")
 
 
@@ -75,7 +76,7 @@ def _jobs(request: Request, recipe: Recipe, tree: Path, headers: list[str]) -> I
                 source, arch, commands.hipcc_command(request.hipcc, flags, path, target, arch == HOST, stem), tree
             )
         if not is_device_code:
-            yield _Job(source, HOST, [*_host_compiler(), *flags, "-fsyntax-only", path], tree)
+            yield _Job(source, HOST, [*_host_compiler(), *flags, *_SYNTAX_ONLY, path], tree)
 
 
 def _host_compiler() -> list[str]:

@@ -43,6 +43,7 @@ def rewrite(file: SourceFile, project: Project) -> Iterator[Edit | Finding]:
             yield from _wrap(script, builders, headers, "_any3d_headers", "files that hipify skips or misreads")
         yield from _toolkit_tests(script)
         yield from _linking(script)
+        yield from _old_standards(script)
 
 
 def nvcc_only(given: Sequence[str]) -> list[str]:
@@ -143,3 +144,9 @@ def _linking(script: Script) -> Iterator[Finding]:
             yield Finding(
                 script.start(node), f"this links NVIDIA's {library[1]}: on ROCm, name its twin or leave it out"
             )
+
+
+def _old_standards(script: Script) -> Iterator[Finding]:
+    for node in _strings(script):
+        if re.fullmatch(r"--?std=(c|gnu)\+\+1[14]", str(node.value)):
+            yield Finding(script.start(node), "PyTorch's headers need a later C++: remove this flag")
