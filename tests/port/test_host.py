@@ -35,6 +35,7 @@ def test_a_header_gets_its_twin_and_is_kept_for_nvidia(header, twin):
         ("void f() { k << <1, 2 >> > (); }", "k <<<1, 2 >>> ()"),
         ("#  include  <ATen/cuda/CUDAContext.h>\n", "#include <ATen/cuda/CUDAContext.h>"),
         ("namespace cuda = at::cuda;\nvoid f() { cuda::OptionalCUDAGuard guard; }", "at::cuda::OptionalCUDAGuard"),
+        ("__global__ void k(__half2* x) { atomicAdd(x, x[1]); }", "stand_ins.h"),
         ("void f() { cub::DoubleBuffer<int> keys; }", "cub_namespace.h"),
         ("__global__ void k(int n, float* x) { float2 v{n, n}; }", "narrowing.h"),
         ("#ifdef __CUDA_ARCH__\nint on_gpu;\n#endif\n", "#ifdef ANY3D_CUDA_ARCH"),

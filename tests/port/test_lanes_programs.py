@@ -344,6 +344,21 @@ def test_sums_with_no_barrier_are_wrong_unless_the_lanes_are_kept_in_step(arch, 
     assert not np.array_equal(emulate(arch, binary, sums_with_no_barrier, BLOCKS[0]), expected(sums_with_no_barrier))
 
 
+@pytest.mark.parametrize("arch", EMULATED)
+def test_atomic_sums_of_halves(arch, ported_file):
+    def add_halves(t, v):
+        return np.float16([12, 24]).view(np.uint32)[0] * (t < 8), np.float16([6, 6]).view(np.uint32)[0] * (t < 8)
+
+    program = """KERNEL(add_halves) {
+      START; PUT(0), PUT(0), out -= 192 + t;
+      __syncthreads();
+      atomicAdd((__half2*)out + t % 8, __floats2half2_rn(1, 2));
+      atomicAdd((__half*)(out + 96) + t % 16, __float2half(1));
+    }"""
+    out = emulate(arch, with_hipcc(ported_file(program), arch), add_halves, BLOCKS[0])
+    np.testing.assert_array_equal(out, expected(add_halves))
+
+
 @pytest.mark.parametrize("program", PROGRAMS, ids=["intrinsics", "older forms", "libraries"])
 def test_original_and_ported_programs_are_right_on_nvidia(gpu, program, ported_file):
     if (capability := torch.cuda.get_device_capability(gpu)) < (8, 0):

@@ -3,6 +3,7 @@
 #pragma once
 
 #ifdef __HIP__
+#include <hip/hip_fp16.h>
 #include <hip/hip_runtime.h>
 
 #include <type_traits>
@@ -37,6 +38,23 @@ ANY3D_PORT_STORE(__stwb)
 ANY3D_PORT_STORE(__stwt)
 #undef ANY3D_PORT_STORE
 #undef ANY3D_PORT_LOAD
+
+// ROCm has only unsafeAtomicAdd for these, which may do nothing in memory that is shared with the host.
+#define ANY3D_PORT_ATOMIC_ADD(Halves, Word, add)                                                         \
+  template <class = void> __device__ Halves atomicAdd(Halves* address, Halves value) {                   \
+    Word* const word = reinterpret_cast<Word*>(address);                                                 \
+    Word seen = *word, sum;                                                                              \
+    Halves old;                                                                                          \
+    do {                                                                                                 \
+      __builtin_memcpy((void*)&old, &seen, sizeof old);                                                  \
+      const Halves added = add(old, value);                                                              \
+      __builtin_memcpy(&sum, &added, sizeof sum);                                                        \
+    } while (!__atomic_compare_exchange_n(word, &seen, sum, false, __ATOMIC_RELAXED, __ATOMIC_RELAXED)); \
+    return old;                                                                                          \
+  }
+ANY3D_PORT_ATOMIC_ADD(__half, unsigned short, __hadd)
+ANY3D_PORT_ATOMIC_ADD(__half2, unsigned, __hadd2)
+#undef ANY3D_PORT_ATOMIC_ADD
 
 // What is atomic on the whole device is so within a block.
 #define ANY3D_PORT_IN_BLOCK(name) \

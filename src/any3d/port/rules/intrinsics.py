@@ -8,6 +8,7 @@ from any3d.port import support
 from any3d.port.changes import Edit, Finding
 from any3d.port.conditions import is_compiled_for_rocm, is_in_condition, needs_porting
 from any3d.port.syntax import Project, SourceFile
+from any3d.port.words import words
 
 _PORTED = re.compile(
     r"""__( f(add|sub|mul|sqrt|maf_ieee)_r[nzud] | f(div|rcp|maf)_r[zud] | d(add|sub|mul)_rn | frsqrt_rn | saturatef
@@ -32,6 +33,8 @@ _ANY = re.compile("|".join([_PORTED.pattern, _STOOD_IN_FOR.pattern, *_UNPORTED])
 
 
 def rewrite(file: SourceFile, project: Project) -> Iterator[Edit | Finding]:
+    if _may_add_halves(file) and _STAND_INS not in support.headers_of(file):
+        yield Edit(len(file.data), len(file.data), "", "intrinsic", _STAND_INS)
     for start, end, name in _mentions(file):
         if not needs_porting(file, start) or any(name in _own_definitions(other) for other in project.code()):
             continue
@@ -42,6 +45,12 @@ def rewrite(file: SourceFile, project: Project) -> Iterator[Edit | Finding]:
         for pattern, reason in _UNPORTED.items():
             if re.fullmatch(pattern, name):
                 yield Finding(start, f"ROCm lacks {name}, which {reason} and is not ported")
+
+
+def _may_add_halves(file: SourceFile) -> bool:
+    """Only a compiler knows the type of an argument, and an overload that is not needed does no harm."""
+    adds = (word for word in words(file, ["atomicAdd"]) if needs_porting(file, word.start))
+    return any(words(file, ["half", "half2", "__half", "__half2"])) and any(not add.declares_function for add in adds)
 
 
 def _mentions(file: SourceFile) -> Iterator[tuple[int, int, str]]:
