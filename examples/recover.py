@@ -119,6 +119,7 @@ def main():
         loss = F.mse_loss(render(start + smooth @ push, texture, views[chosen], 128), pictures[chosen])
         optimizer.zero_grad()
         loss.backward()
+        torch.nn.utils.clip_grad_norm_(push, 0.003)  # a rare view gives a hundred times the usual gradient
         optimizer.step()
         schedule.step()
 
