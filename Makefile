@@ -11,8 +11,9 @@ KERNELS = $(shell find src tests -name "*.hip" -o -name "*.h" -o -name "*.c" -o 
 demo: .venv/any3d
 	$(BIN)/any3d run examples/recover.py -o out/recover.png
 
+# The workers share the cores, so an idle thread must sleep and not spin.
 test: .venv/dev
-	$(BIN)/python -m pytest -q -n auto --maxprocesses 8 $(PYTEST_ARGS)
+	OMP_WAIT_POLICY=passive $(BIN)/python -m pytest -q -n auto --maxprocesses 8 $(PYTEST_ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check
