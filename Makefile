@@ -36,7 +36,7 @@ toolchains: .venv/any3d
 	elif [ -n "$(TORCH)" ]; then \
 		$(BIN)/python -m pip install -q --no-compile $(TORCH); \
 	else \
-		PYTHONPATH=src $(BIN)/python -m any3d.stack.pytorch; \
+		PYTHONPATH=src $(BIN)/python -m any3d.installer.pytorch; \
 	fi
 	touch $@
 

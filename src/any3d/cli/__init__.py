@@ -9,6 +9,7 @@ from types import ModuleType
 from any3d import __version__
 from any3d.cli import run
 from any3d.errors import CommandError, ToolchainError
+from any3d.runtime import require_pytorch
 
 _COMMANDS = {
     "run": "run a Python program with the original import names served",
@@ -46,7 +47,7 @@ def _import_command(name: str) -> ModuleType:
     """Only when it is chosen, since most commands import PyTorch. The others must work without it."""
     if name not in ("doctor", "enable", "disable", "install", "port"):
         try:
-            importlib.import_module("any3d.runtime")
+            require_pytorch()
         except ImportError as error:
             raise CommandError(error) from None
     return importlib.import_module(f"any3d.cli.{name}")

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from any3d.dropin import chosen_names
 from any3d.errors import CommandError
-from any3d.stack.packages import Kind
-from any3d.stack.pip import carry_out
-from any3d.stack.plan import LISTS, Plan, make_plan, without_hashes
-from any3d.stack.requirement_files import read_requirements
-from any3d.stack.serving import serving_map
+from any3d.installer.packages import Kind
+from any3d.installer.pip import carry_out
+from any3d.installer.plan import LISTS, Plan, make_plan, without_hashes
+from any3d.installer.requirement_files import read_requirements
+from any3d.installer.serving import serving_map
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,7 @@ import sys
 
 from any3d.dropin import CPU_VARIABLE, chosen_names, export_to_children
 from any3d.errors import CommandError
-from any3d.stack.pytorch import is_rocm_build
+from any3d.installer.pytorch import is_rocm_build
 
 _USAGE = """\
 usage: any3d run [--cpu] SCRIPT [ARGS]

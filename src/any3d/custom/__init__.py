@@ -1,6 +1,8 @@
 """Users' own kernels, ops and graphs. `any3d` itself offers these names."""
 
-import any3d.runtime  # noqa: F401  (first, for its advice where PyTorch is missing)
+from any3d.runtime import Program  # noqa: F401  (first, for its advice where PyTorch is missing)
+
+# isort: split
 from any3d.custom.capture import capture
 from any3d.custom.graph import Graph, Value
 from any3d.custom.kernel import Kernel

@@ -4,18 +4,18 @@ import os
 import platform
 from typing import Any
 
-import any3d.runtime  # noqa: F401  (first, for its advice where PyTorch is missing)
+from any3d.runtime import Program  # noqa: F401  (first, for its advice where PyTorch is missing)
 
 # isort: split
 import torch
 
 from any3d import __version__
 from any3d.cli.options import default_device, parse_device
+from any3d.installer.pytorch import AMD_DEVICE, NVIDIA_DEVICE
+from any3d.installer.serving import serving_map
 from any3d.runtime.cache import cache_dir
 from any3d.runtime.catalog import package_sources
 from any3d.runtime.devices import backends
-from any3d.stack.pytorch import AMD_DEVICE, NVIDIA_DEVICE
-from any3d.stack.serving import serving_map
 
 _VARIABLE_PREFIXES = ("ANY3D_", "HSA_", "HIP_VISIBLE", "ROCR_VISIBLE", "CUDA_VISIBLE", "TORCH_ROCM_", "PYTORCH_")
 

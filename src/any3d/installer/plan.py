@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from any3d.dropin import gsplat_parts
-from any3d.stack import packages
-from any3d.stack.packages import Kind, Verdict
-from any3d.stack.requirement_files import SOURCE_OPTIONS, Option, Package
+from any3d.dropin.libraries import LIBRARIES
+from any3d.installer import packages
+from any3d.installer.packages import Kind, Verdict
+from any3d.installer.requirement_files import SOURCE_OPTIONS, Option, Package
 
 LISTS = {path.stem: path for path in sorted(Path(__file__).with_name("lists").glob("*.txt"))}
 """Our own requirement files, by the name that `any3d install` takes."""
@@ -33,7 +33,7 @@ class Plan:
         self.dropped[text] = verdict
         self.companions |= {*names} & {*packages.COMPANIONS}
         if verdict is packages.GSPLAT:
-            self._require(f"gsplat=={gsplat_parts.VERSION}")
+            self._require(f"gsplat=={LIBRARIES['gsplat'].version}")
         if verdict is packages.PYTORCH3D:
             self.pytorch3d = version if version.startswith("git+") else self.pytorch3d or _PYTORCH3D_SOURCE
             self._require(*_PYTORCH3D_NEEDS)
@@ -49,7 +49,7 @@ class Plan:
                 self.options.append(line.text)
             return
         verdict = packages.judge(line.names, line.version)
-        if verdict is None or (verdict is packages.GSPLAT and line.version == f"=={gsplat_parts.VERSION}"):
+        if verdict is None or (verdict is packages.GSPLAT and line.version == f"=={LIBRARIES['gsplat'].version}"):
             (self.constraints if line.is_constraint else self.requirements).append(line.text)
         elif not line.is_constraint:  # a constraint asks for nothing, so nothing takes its place
             self.drop(without_hashes(line.text), line.names, line.version, verdict)

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from any3d.dropin import gsplat_parts
+from any3d.dropin.libraries import LIBRARIES
 
 COMPANIONS = "torchvision", "torchaudio"
 """They are compiled against PyTorch, so they must come from where it came."""
@@ -31,7 +31,9 @@ def _blocks(what: str) -> Verdict:
     return Verdict(Kind.BLOCKS, f"{what}; any3d does not replace it")
 
 
-GSPLAT = Verdict(Kind.SERVED, f"replaced by gsplat {gsplat_parts.VERSION}'s pure-Python package, on any3d's kernels")
+GSPLAT = Verdict(
+    Kind.SERVED, f"replaced by gsplat {LIBRARIES['gsplat'].version}'s pure-Python package, on any3d's kernels"
+)
 PYTORCH3D = Verdict(Kind.SERVED, "replaced by its Python layer alone, on any3d's kernels")
 _CUDA_BUILD = _blocks("a build for CUDA")
 

@@ -2,10 +2,10 @@ import pytest
 
 from any3d.cli import main
 from any3d.errors import CommandError
-from any3d.stack import pytorch
-from any3d.stack.packages import Kind
-from any3d.stack.plan import LISTS, make_plan
-from any3d.stack.requirement_files import read_requirements
+from any3d.installer import pytorch
+from any3d.installer.packages import Kind
+from any3d.installer.plan import LISTS, make_plan
+from any3d.installer.requirement_files import read_requirements
 
 
 @pytest.fixture

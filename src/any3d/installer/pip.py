@@ -19,9 +19,9 @@ from packaging.utils import canonicalize_name
 
 from any3d.dropin import originals
 from any3d.errors import CommandError
-from any3d.stack import packages, pytorch
-from any3d.stack.packages import Kind, Verdict
-from any3d.stack.plan import Plan
+from any3d.installer import packages, pytorch
+from any3d.installer.packages import Kind, Verdict
+from any3d.installer.plan import Plan
 
 _PLACEHOLDER_VERSION = "9999"
 

@@ -1,6 +1,6 @@
 """The builds of PyTorch: which one is installed, and which one suits this machine.
 
-`python -m any3d.stack.pytorch` installs the one that suits. It needs only the standard library.
+`python -m any3d.installer.pytorch` installs the one that suits. It needs only the standard library.
 """
 
 import importlib.util

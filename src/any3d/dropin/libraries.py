@@ -1,0 +1,122 @@
+"""The table of served libraries. The finder, the installer, the doctor, the docs and the tests all read it.
+
+To serve another library, add a row here and a folder of the same name beside this file.
+
+Nothing slow is imported, not even `typing` or `re`, because every Python process under `any3d run` reads this table.
+"""
+
+import os
+
+
+class Library:
+    """One library whose import name any3d answers to.
+
+    Args:
+        name: The name under which programs import it, and the name of our folder for it.
+        version: The release of the original whose interface we follow.
+        modules: What programs import from it. The doctor imports each of these.
+        has: A short statement of what we serve. It ends the error for a name that we lack.
+        distributions: The canonical names under which pip knows the original. By default, `name` with hyphens.
+        forks: A regular expression for the whole canonical names of its other builds, repositories and forks.
+        keeps: The requirement that brings the original's own Python layer, where we use that layer.
+        stands_alone: Whether our folder is a whole package. It is used unless the layer of `keeps` is installed.
+        replaces: Modules of the kept layer that are never run, each with the module of our folder that stands in.
+        overlays: Modules of the kept layer that are run, and then given the names in `__all__` of one of ours.
+        tried: The original's module that holds its compiled part. If it is installed, and the `_trial.py` in our
+            folder passes on it, the original is left alone.
+        has_metadata: Whether `importlib.metadata` reports `version` for it, as if it were installed.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        version: str,
+        *,
+        modules: tuple[str, ...],
+        has: str,
+        distributions: tuple[str, ...] = (),
+        forks: str = "",
+        keeps: str = "",
+        stands_alone: bool = True,
+        replaces: dict[str, str] | None = None,
+        overlays: dict[str, str] | None = None,
+        tried: str = "",
+        has_metadata: bool = False,
+    ) -> None:
+        self.name, self.version, self.modules, self.has = name, version, modules, has
+        self.distributions = distributions or (name.replace("_", "-"),)
+        self.forks, self.keeps, self.stands_alone = forks, keeps, stands_alone
+        self.replaces, self.overlays = replaces or {}, overlays or {}
+        self.tried, self.has_metadata = tried, has_metadata
+        self.folder = os.path.join(os.path.dirname(os.path.abspath(__file__)), name)
+
+
+_ROWS = (
+    Library("nvdiffrast", "0.4.0", modules=("nvdiffrast.torch",), has="every public name of nvdiffrast.torch"),
+    Library(
+        "gsplat",
+        "1.5.3",
+        modules=("gsplat", "gsplat.distributed"),
+        has="3D Gaussians, without 2DGS, with_ut and with_eval3d",
+        keeps="gsplat==1.5.3",
+        stands_alone=False,
+        replaces={"gsplat.cuda._backend": "backend"},  # the original starts a build when it runs
+        overlays={"gsplat.cuda._wrapper": "stages", "gsplat.rendering": "rendering"},
+    ),
+    Library(
+        "diff_gaussian_rasterization",
+        "",
+        modules=("diff_gaussian_rasterization",),
+        has="the rasterizer and its settings, in the flavours of the common forks",
+    ),
+    Library("simple_knn", "", modules=("simple_knn._C",), has="distCUDA2"),
+    Library(
+        "spconv",
+        "2.3.8",
+        modules=("spconv.pytorch",),
+        has="the layers, containers and tables of spconv.pytorch",
+        distributions=("spconv", "cumm"),
+        forks=r"(spconv|cumm)-(cu\d+|rocm)",
+    ),
+    # It has no metadata, because with some, transformers imports more of it than we have.
+    Library(
+        "flash_attn",
+        "2.8.3",
+        modules=("flash_attn", "flash_attn.bert_padding"),
+        has="flash_attn_func, its packed and variable-length forms, and bert_padding",
+        forks=r"flash-attention",
+        tried="flash_attn",
+    ),
+    Library(
+        "xformers",
+        "0.0.32",
+        modules=("xformers.ops",),
+        has="memory_efficient_attention with its masks, and unbind",
+        tried="xformers",
+        has_metadata=True,  # diffusers refuses xformers without it
+    ),
+    Library("kaolin", "0.18.0", modules=("kaolin",), has="cameras, meshes and their files, and easy_render"),
+    Library(
+        "pytorch3d",
+        "0.7.9",
+        modules=("pytorch3d.transforms", "pytorch3d.renderer"),
+        has="the mesh renderer and knn_points, on the Python layer that 'any3d install pytorch3d' adds",
+        keeps="https://github.com/facebookresearch/pytorch3d/archive/refs/tags/v0.7.9.zip",
+        replaces={"pytorch3d._C": "_C"},
+        tried="pytorch3d._C",
+    ),
+)
+LIBRARIES = {library.name: library for library in _ROWS}
+
+
+def chosen_names() -> list[str]:
+    """The names that `ANY3D_ONLY` and `ANY3D_SKIP` leave to any3d."""
+    only, skip = listed_in("ANY3D_ONLY"), listed_in("ANY3D_SKIP")
+    return [name for name in only or LIBRARIES if name not in skip]
+
+
+def listed_in(variable: str) -> list[str]:
+    names = os.environ.get(variable, "").replace(",", " ").replace("-", "_").split()
+    if unknown := [name for name in names if name not in LIBRARIES]:
+        raise ValueError(f"{variable} may list {', '.join(LIBRARIES)}; got {', '.join(unknown)}")
+    return names
