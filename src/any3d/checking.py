@@ -12,7 +12,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-REPORT_IT = "Please report this with the output of 'any3d doctor --json'. Until then, CPU tensors still work."
+REPORT_IT = "Please report this with the output of 'any3d doctor --json'."
+
+
+class Lacking(Exception):
+    """Raised by a check where a healthy machine merely lacks something. The doctor prints it as a note."""
 
 
 class Check(NamedTuple):

@@ -34,7 +34,7 @@ def runtime_libraries():
     """What must be loaded before Python, or None. ASan needs the C++ library at hand to let PyTorch throw."""
     target, paths = CpuTarget(1), []
     for name in ("libasan.so", "libstdc++.so"):
-        answer = subprocess.run([*target._command, f"-print-file-name={name}"], capture_output=True, text=True)
+        answer = subprocess.run([*target.driver.command, f"-print-file-name={name}"], capture_output=True, text=True)
         paths.append(answer.stdout.strip())
     return paths if all(map(os.path.isabs, paths)) and "clang" not in target.compiler else None
 

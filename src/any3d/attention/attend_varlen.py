@@ -51,8 +51,11 @@ def attend_varlen(
         return nothing_attended(q, k, v)
     plain = options.before is None and (options.after is None or (options.after == 0 and options.at_end))
     fits = plain and q.shape[2] == v.shape[2] and len(keys.lengths) <= _MAX_FLASH_SEQUENCES
-    if fits and q.is_cuda and torch.backends.cuda.flash_sdp_enabled() and _flash_works(q.device, q.dtype, q.shape[2]):
-        return _flash(q, k, v, queries, keys, options)
+    if fits and q.is_cuda and torch.backends.cuda.flash_sdp_enabled():
+        has_empty = 0 in queries.lengths or 0 in keys.lengths
+        needs_grad = torch.is_grad_enabled() and (q.requires_grad or k.requires_grad or v.requires_grad)
+        if _flash_works(q.device, q.dtype, q.shape[2], options.after == 0, has_empty, needs_grad):
+            return _flash(q, k, v, queries, keys, options)
     return attend_in_buckets(q, k, v, queries, keys, options)
 
 
@@ -67,17 +70,30 @@ def _flash(q: Tensor, k: Tensor, v: Tensor, queries: Sequences, keys: Sequences,
 
 
 @functools.cache
-def _flash_works(device: torch.device, dtype: torch.dtype, size: int) -> bool:
-    """PyTorch's variable-length kernel is private, and what it can do differs by version and vendor. So it is tried."""
+def _flash_works(
+    device: torch.device,
+    dtype: torch.dtype,
+    size: int,
+    causal: bool = False,
+    has_empty: bool = False,
+    needs_grad: bool = False,
+) -> bool:
+    """PyTorch's variable-length kernel is private, and what it can do differs by version and vendor. So it is tried.
+
+    The trial asks for no more than the call does. Older ROCm builds align a causal mask at the start and are right
+    otherwise, and a fault of the GPU in a case that the program never uses could not be caught.
+    """
     if dtype.itemsize != 2 or size % 8:
         return False
-    queries, keys = Sequences.from_lengths([5, 0, 140, 3, 40]), Sequences.from_lengths([9, 4, 70, 0, 150])
+    shortest = 0 if has_empty else 1
+    queries = Sequences.from_lengths([5, shortest, 140, 3, 40])
+    keys = Sequences.from_lengths([9, 4, 70, shortest, 150])
     random = torch.Generator().manual_seed(0)
 
-    def results(attend: Callable[..., Tensor], causal: bool, inputs: list[Tensor]) -> list[Tensor]:
-        leaves = [value.detach().requires_grad_() for value in inputs[:3]]
+    def results(attend: Callable[..., Tensor], inputs: list[Tensor]) -> list[Tensor]:
+        leaves = [value.detach().requires_grad_(needs_grad) for value in inputs[:3]]
         out = attend(*leaves, queries, keys, Options(None, 0 if causal else None, True, None, 0.0))
-        return [out, *torch.autograd.grad(out, leaves, inputs[3])]
+        return [out, *(torch.autograd.grad(out, leaves, inputs[3]) if needs_grad else ())]
 
     # The hooks keep a surrounding checkpoint from taking these tensors for its own.
     unhooked = torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, lambda tensor: tensor)
@@ -90,10 +106,7 @@ def _flash_works(device: torch.device, dtype: torch.dtype, size: int) -> bool:
         try:
             return is_fused(sample, sample, sample, None, 0.0, False) and all(
                 relative_error(got, want) < _PROBE_TOLERANCE
-                for causal in (False, True)
-                for got, want in zip(
-                    results(_flash, causal, on_device), results(attend_in_buckets, causal, inputs), strict=True
-                )
+                for got, want in zip(results(_flash, on_device), results(attend_in_buckets, inputs), strict=True)
             )
         except torch.cuda.OutOfMemoryError:
             raise

@@ -2,13 +2,14 @@
 
 import argparse
 import importlib
+import io
 import sys
 from collections.abc import Sequence
 from types import ModuleType
 
 from any3d import __version__
 from any3d.cli import run
-from any3d.errors import CommandError, ToolchainError
+from any3d.errors import CommandError, CompileError, ToolchainError
 from any3d.runtime import require_pytorch
 
 _COMMANDS = {
@@ -24,6 +25,9 @@ _COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a file on Windows has a code page, which lacks most letters
+            stream.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="any3d", description="CUDA-only 3D libraries on AMD, NVIDIA and CPU.")
     parser.add_argument("--version", action="version", version=f"any3d {__version__}")
@@ -36,7 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = _import_command(name)
         command.configure(parsers[name])
         return command.main(parser.parse_args(words))
-    except (CommandError, ToolchainError) as error:
+    except (CommandError, CompileError, ToolchainError) as error:
         print(f"any3d {name}: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
 from any3d.errors import CommandError, CompileError
-from any3d.runtime import triton_program
+from any3d.runtime import host, triton_program
 from any3d.runtime.cache import cache_dir
 from any3d.runtime.catalog import package_sources, target_named, triton_variants
 from any3d.runtime.code_object import kernel_resources
@@ -50,7 +50,7 @@ def _compile_all(arch: str, compiler: str, jobs: list[tuple[Source, Defines]], q
     if variants and triton_program.triton_version() is None:
         print(f"{base}: Triton 3.2 or later is not installed, so its kernels are left out", file=sys.stderr)
         variants = []
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    context = multiprocessing.get_context(host.START_METHOD)
     with ProcessPoolExecutor(min(os.cpu_count() or 1, 8), context) as pool:
         try:
             results = [pool.submit(_compile_one, arch, *job) for job in jobs]

@@ -1,13 +1,12 @@
 """`any3d enable`: serve the original import names in every Python of this environment."""
 
 import argparse
-import contextlib
-import os
 import site
 import sys
 import sysconfig
 from pathlib import Path
 
+from any3d.atomic import write_atomically
 from any3d.errors import CommandError
 
 # Python runs these files in the order of their names, and an editable any3d is only found after its own has run.
@@ -22,16 +21,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
+    if sys.flags.no_site:
+        raise CommandError("this Python reads no start-up files. If it has a ._pth file, add 'import site' to that")
     refusals = []
     for path in hook_paths():
-        draft = path.with_suffix(f".{os.getpid()}.tmp")  # so that a Python starting now never reads half a line
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_text(_TEXT, encoding="ascii")
-            draft.replace(path)
+            write_atomically(path, _TEXT.encode("ascii"))  # so that a Python starting now never reads half a line
         except OSError as error:
-            with contextlib.suppress(OSError):
-                draft.unlink()
             refusals.append(f"{path.parent} ({error.strerror})")
         else:
             print(f"{sys.executable} serves the original import names from its next start, through {path}")

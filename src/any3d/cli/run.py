@@ -1,13 +1,12 @@
 """`any3d run`: become Python, with the original import names served."""
 
 import os
-import signal
-import subprocess
 import sys
 
 from any3d.dropin import CPU_VARIABLE, chosen_names, export_to_children
 from any3d.errors import CommandError
-from any3d.installer.pytorch import is_rocm_build
+from any3d.runtime import host
+from any3d.runtime.torch_build import installed_build, rocm_defaults
 
 _USAGE = """\
 usage: any3d run [--cpu] SCRIPT [ARGS]
@@ -17,14 +16,6 @@ Runs Python with any3d serving the original import names, in child processes too
 --cpu sends whatever the program asks of 'cuda' to the CPU. Everything else goes to Python as it is.
 ANY3D_ONLY and ANY3D_SKIP choose among the names."""
 
-# Each variable with its default, and the others through which a user may have made the same choice.
-_ROCM_DEFAULTS = {
-    # Without it, attention on a Radeon card stores the whole score matrix.
-    "TORCH_ROCM_AOTRITON_ENABLE_EXPERIMENTAL": ("1", ()),
-    # The stages of a pipeline need blocks of very different sizes, and splitting the large ones strands memory.
-    "PYTORCH_HIP_ALLOC_CONF": ("max_split_size_mb:512", ("PYTORCH_ALLOC_CONF", "PYTORCH_CUDA_ALLOC_CONF")),
-}
-
 
 def main(arguments: list[str]) -> int:
     if on_cpu := arguments[:1] == ["--cpu"]:
@@ -32,7 +23,7 @@ def main(arguments: list[str]) -> int:
     if not arguments or arguments[0] in ("-h", "--help"):
         print(_USAGE, file=sys.stdout if arguments else sys.stderr)
         return 0 if arguments else 2
-    _check_python_options(arguments)
+    options, program = _split_python_options(arguments)
     try:
         chosen_names()
     except ValueError as error:
@@ -41,30 +32,33 @@ def main(arguments: list[str]) -> int:
     if on_cpu:
         os.environ.update({CPU_VARIABLE: "1", "CUDA_VISIBLE_DEVICES": "-1", "HIP_VISIBLE_DEVICES": "-1"})
         os.environ.setdefault("TORCH_COMPILE_DISABLE", "1")  # it would only try to trace the redirection
-    elif is_rocm_build():
-        for name, (value, rivals) in _ROCM_DEFAULTS.items():
-            if not any(rival in os.environ for rival in rivals):
-                os.environ.setdefault(name, value)
-    command = [sys.executable, *arguments]
-    if sys.platform == "win32":
-        # Windows has no exec. The console sends Ctrl-C to the child as well, which decides what it means.
-        signal.signal(signal.SIGINT, lambda *_: None)
-        return subprocess.call(command)
-    os.execv(sys.executable, command)
+    else:
+        os.environ.update(rocm_defaults(installed_build(), os.environ))
+    # An embedded Python, such as ComfyUI portable's, ignores PYTHONPATH, so a module of ours starts the program there.
+    starter = ["-m", "any3d.cli.starter"] if sys.flags.ignore_environment and program else []
+    return host.become([*host.python_command(), *options, *starter, *program])
 
 
-def _check_python_options(arguments: list[str]) -> None:
-    """Refuse the options under which Python would start without serving anything."""
-    words = iter(arguments)
-    for word in words:
-        if not word.startswith("-") or word.startswith("--") or word == "-":
-            return
-        for position, letter in enumerate(word[1:], 2):
+def _split_python_options(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """Python's own options, and the program with its arguments, which starts with a script, `-`, `-c` or `-m`.
+
+    The options under which Python would start without serving anything are refused.
+    """
+    words = iter(enumerate(arguments))
+    for index, word in words:
+        if not word.startswith("-") or word in ("-", "--"):
+            return arguments[:index], arguments[index:]
+        if word == "--check-hash-based-pycs":
+            next(words, None)
+        for position, letter in enumerate("" if word.startswith("--") else word[1:], 1):
             if letter in "EIS":
                 raise CommandError(f"Python's -{letter} turns off the start-up hook that serves the import names")
             if letter in "cm":
-                return
+                flags, value = word[:position], word[position + 1 :]
+                options = [*arguments[:index], *([flags] if flags != "-" else [])]
+                return options, [f"-{letter}", *([value] if value else []), *arguments[index + 1 :]]
             if letter in "WX":
-                if position == len(word):
+                if position == len(word) - 1:
                     next(words, None)
                 break
+    return arguments, []

@@ -1,6 +1,7 @@
 """The table of served libraries. The finder, the installer, the doctor, the docs and the tests all read it.
 
-To serve another library, add a row here and a folder of the same name beside this file.
+To serve another library, add a row here and a folder beside this file: `NAME` for a whole package, or `NAME_parts`
+for what we put into the original's own Python layer.
 
 Nothing slow is imported, not even `typing` or `re`, because every Python process under `any3d run` reads this table.
 """
@@ -12,19 +13,23 @@ class Library:
     """One library whose import name any3d answers to.
 
     Args:
-        name: The name under which programs import it, and the name of our folder for it.
+        name: The name under which programs import it.
         version: The release of the original whose interface we follow.
         modules: What programs import from it. The doctor imports each of these.
         has: A short statement of what we serve. It ends the error for a name that we lack.
         distributions: The canonical names under which pip knows the original. By default, `name` with hyphens.
-        forks: A regular expression for the whole canonical names of its other builds, repositories and forks.
-        keeps: The requirement that brings the original's own Python layer, where we use that layer.
-        stands_alone: Whether our folder is a whole package. It is used unless the layer of `keeps` is installed.
-        replaces: Modules of the kept layer that are never run, each with the module of our folder that stands in.
+        forks: A regular expression for the whole canonical names of its repositories and forks. Those that only add
+            a word such as -rocm or -cu121 are known without it.
+        keeps: The requirement that brings the original's own Python layer, where we use that layer. If it is
+            installed, it comes before a whole package of ours.
+        needs: For a layer that `keeps` gives as the URL of its source: what building and using it needs.
+        build_variables: Likewise, the environment variables with which its build compiles nothing.
+        replaces: Modules of the kept layer that are never run, each with the module of `NAME_parts` that stands in.
         overlays: Modules of the kept layer that are run, and then given the names in `__all__` of one of ours.
-        tried: The original's module that holds its compiled part. If it is installed, and the `_trial.py` in our
-            folder passes on it, the original is left alone.
-        has_metadata: Whether `importlib.metadata` reports `version` for it, as if it were installed.
+        tried: The original's module that holds its compiled part. If it is installed, and the function of its name in
+            `trials.py` passes, the original is left alone.
+        metadata: For a library that programs probe for. With "shown", `importlib.metadata` reports `version` as if it
+            were installed. With "hidden", the answers make them take it for absent.
     """
 
     def __init__(
@@ -37,17 +42,18 @@ class Library:
         distributions: tuple[str, ...] = (),
         forks: str = "",
         keeps: str = "",
-        stands_alone: bool = True,
+        needs: tuple[str, ...] = (),
+        build_variables: dict[str, str] | None = None,
         replaces: dict[str, str] | None = None,
         overlays: dict[str, str] | None = None,
         tried: str = "",
-        has_metadata: bool = False,
+        metadata: str = "",
     ) -> None:
         self.name, self.version, self.modules, self.has = name, version, modules, has
         self.distributions = distributions or (name.replace("_", "-"),)
-        self.forks, self.keeps, self.stands_alone = forks, keeps, stands_alone
+        self.forks, self.keeps, self.needs, self.build_variables = forks, keeps, needs, build_variables or {}
         self.replaces, self.overlays = replaces or {}, overlays or {}
-        self.tried, self.has_metadata = tried, has_metadata
+        self.tried, self.metadata = tried, metadata
         self.folder = os.path.join(os.path.dirname(os.path.abspath(__file__)), name)
 
 
@@ -59,9 +65,8 @@ _ROWS = (
         modules=("gsplat", "gsplat.distributed"),
         has="3D Gaussians, without 2DGS, with_ut and with_eval3d",
         keeps="gsplat==1.5.3",
-        stands_alone=False,
         replaces={"gsplat.cuda._backend": "backend"},  # the original starts a build when it runs
-        overlays={"gsplat.cuda._wrapper": "stages", "gsplat.rendering": "rendering"},
+        overlays={"gsplat.cuda._wrapper": "stages", "gsplat.rendering": "rendering", "gsplat.distributed": "launcher"},
     ),
     Library(
         "diff_gaussian_rasterization",
@@ -76,9 +81,7 @@ _ROWS = (
         modules=("spconv.pytorch",),
         has="the layers, containers and tables of spconv.pytorch",
         distributions=("spconv", "cumm"),
-        forks=r"(spconv|cumm)-(cu\d+|rocm)",
     ),
-    # It has no metadata, because with some, transformers imports more of it than we have.
     Library(
         "flash_attn",
         "2.8.3",
@@ -86,6 +89,7 @@ _ROWS = (
         has="flash_attn_func, its packed and variable-length forms, and bert_padding",
         forks=r"flash-attention",
         tried="flash_attn",
+        metadata="hidden",  # or transformers imports more of it than we have
     ),
     Library(
         "xformers",
@@ -93,7 +97,7 @@ _ROWS = (
         modules=("xformers.ops",),
         has="memory_efficient_attention with its masks, and unbind",
         tried="xformers",
-        has_metadata=True,  # diffusers refuses xformers without it
+        metadata="shown",  # or diffusers refuses to use it when it is asked to
     ),
     Library("kaolin", "0.18.0", modules=("kaolin",), has="cameras, meshes and their files, and easy_render"),
     Library(
@@ -102,6 +106,8 @@ _ROWS = (
         modules=("pytorch3d.transforms", "pytorch3d.renderer"),
         has="the mesh renderer and knn_points, on the Python layer that 'any3d install pytorch3d' adds",
         keeps="https://github.com/facebookresearch/pytorch3d/archive/refs/tags/v0.7.9.zip",
+        needs=("iopath", "setuptools", "wheel"),
+        build_variables={"PYTORCH3D_NO_EXTENSION": "1"},
         replaces={"pytorch3d._C": "_C"},
         tried="pytorch3d._C",
     ),

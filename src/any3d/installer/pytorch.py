@@ -3,23 +3,23 @@
 `python -m any3d.installer.pytorch` installs the one that suits. It needs only the standard library.
 """
 
-import importlib.util
+import importlib.metadata
 import re
 import subprocess
 import sys
-from pathlib import Path
 
+from any3d.runtime import host
+from any3d.runtime.torch_build import installed_build
+
+PYTORCH_PAGE = "https://pytorch.org/get-started/locally/"
+RADEON_PAGE = "https://rocm.docs.amd.com/projects/radeon-ryzen/en/latest/"
 _INDEX = "https://download.pytorch.org/whl/"
-_ROCM = "rocm7.2"
+ROCM_INDEX = _INDEX + "rocm7.2"
 _TESTED = "torch==2.13.0"
-AMD_DEVICE, NVIDIA_DEVICE = Path("/dev/kfd"), Path("/dev/nvidiactl")
 
 
 def is_rocm_build() -> bool:
-    """Read from PyTorch's files, since importing it takes seconds."""
-    spec = importlib.util.find_spec("torch")
-    version = Path(spec.origin).with_name("version.py") if spec and spec.origin else None
-    return bool(version and version.exists() and re.search(r"(?m)^hip\b.*= *['\"]", version.read_text()))
+    return bool(installed_build().hip)
 
 
 def index_of(version: str) -> list[str] | None:
@@ -27,23 +27,31 @@ def index_of(version: str) -> list[str] | None:
     build = version.partition("+")[2]
     if not build:
         return None if is_rocm_build() else []
-    return ["--index-url", _INDEX + build] if re.fullmatch(r"cpu|xpu|cu\d+|rocm[\d.]+", build) else None
+    # AMD's own wheels are named like PyTorch's, as in +rocm7.10.0, and take ROCm from a package called rocm.
+    needs = (need for torch in importlib.metadata.distributions(name="torch") for need in torch.requires or ())
+    is_amds = re.fullmatch(r"rocm\d+\.\d+\.0", build) or any(re.match(r"rocm($|[^\w-])", need) for need in needs)
+    return ["--index-url", _INDEX + build] if re.fullmatch(r"cpu|xpu|cu\d+|rocm[\d.]+", build) and not is_amds else None
 
 
 def choices() -> list[list[str]]:
     """pip's arguments for the builds that suit this machine, with the best first."""
-    if NVIDIA_DEVICE.exists():
-        return [[_TESTED]]
-    if AMD_DEVICE.exists():
-        return [["torch", "--index-url", _INDEX + _ROCM]]
+    vendors = {gpu.vendor for gpu in host.gpus()}
+    if "NVIDIA" in vendors:
+        return [["torch", "--index-url", _INDEX + "cu130"] if host.system_name() == "Windows" else [_TESTED]]
+    if "AMD" in vendors:  # only on plain Linux does PyTorch's own index have all that is needed
+        return [["torch", "--index-url", ROCM_INDEX]] if host.system_name() == "Linux" else []
     # The default build runs on a CPU too, and is only larger. It serves where PyTorch's index cannot be reached.
     return [[_TESTED, "--index-url", _INDEX + "cpu", "--retries", "0"], [_TESTED]]
 
 
 def main() -> int:
-    for arguments in choices():
+    if not (builds := choices()):
+        print(f"Install PyTorch for your Radeon first, from AMD's page for {host.system_name()} under {RADEON_PAGE}")
+    for arguments in builds:
         print("pip install", *arguments, flush=True)
-        if not subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-compile", *arguments]).returncode:
+        if not subprocess.run(
+            [*host.python_command(), "-m", "pip", "install", "-q", "--no-compile", *arguments]
+        ).returncode:
             return 0
     return 1
 

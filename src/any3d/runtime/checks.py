@@ -4,13 +4,15 @@ from pathlib import Path
 
 import torch
 
-from any3d.checking import Check
-from any3d.runtime import Program, empty
+from any3d.checking import Check, Lacking
+from any3d.runtime import Program, empty, host
 
 _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
 
 
 def _wave_primitives(device: torch.device) -> float:
+    if device.type == "cpu" and not host.HAS_WAVE_SCHEDULER:
+        raise Lacking("the CPU runs real waves only on Linux; only your own kernels with barriers or votes need them")
     kernel = _PROGRAM.kernel("wave_primitives", device)
     values = torch.randint(1000, (3 * kernel.block,), dtype=torch.int32)
     got = [empty(len(values), device=device, dtype=dtype) for dtype in (torch.int64, torch.int32, torch.int32)]

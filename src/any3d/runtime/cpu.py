@@ -5,7 +5,6 @@ import ctypes
 import functools
 import itertools
 import os
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +14,7 @@ from typing import Any
 import torch
 
 from any3d.errors import LaunchError, ToolchainError
+from any3d.runtime import host
 from any3d.runtime.backend import Backend, Launcher
 from any3d.runtime.cxx import CpuTarget, load_shared
 from any3d.runtime.source import Source, expand_includes
@@ -98,7 +98,7 @@ if hasattr(os, "register_at_fork"):
 
 @functools.cache
 def _wave_scheduler() -> Any:
-    if sys.platform != "linux":
+    if not host.HAS_WAVE_SCHEDULER:
         raise ToolchainError("running real waves on the CPU needs Linux")
     text = expand_includes(Path(__file__).with_name("wave_scheduler.cpp"))
     return load_shared(CpuTarget(1).build_text("wave_scheduler", text)).any3d_run_waves

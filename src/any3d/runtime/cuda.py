@@ -2,11 +2,11 @@
 
 import contextlib
 import ctypes
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from any3d.runtime import host
 from any3d.runtime.gpu import GpuBackend
 from any3d.runtime.libraries import load_library
 from any3d.runtime.rtc import CudaTarget
@@ -24,7 +24,7 @@ class _Slot(threading.local):
 
 class CudaBackend(GpuBackend):
     def __init__(self, index: int, current_stream: Callable[[int], int]) -> None:
-        library = load_library(Path("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"))
+        library = load_library(Path(host.CUDA_DRIVER))
         super().__init__(library, "cu", "cuLaunchKernel", index, current_stream)
         self._device, self._context = ctypes.c_int(), ctypes.c_void_p()
         self._slot, self._get_current = _Slot(), library.cuCtxGetCurrent

@@ -1,28 +1,23 @@
-"""The system's C++ compiler as a target."""
+"""A C++ compiler for the CPU as a target, and loading what it builds."""
 
 import ctypes
-import functools
+import hashlib
 import os
 import platform
-import shlex
-import shutil
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import torch
 
-from any3d.errors import CompileError, ToolchainError
-from any3d.runtime.cache import cache_dir
+from any3d.atomic import write_atomically
+from any3d.errors import ToolchainError
+from any3d.runtime import cache, host
+from any3d.runtime.compilers import find_compiler, missing_compiler
 from any3d.runtime.source import Source
 from any3d.runtime.target import Target
 
-_LIBRARY = "kernels.dll" if sys.platform == "win32" else "kernels.so"
-_OPTIONS = [
-    *("-std=c++17", "-O2", "-shared", "-fPIC", "-fvisibility=hidden"),
-    *("-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing", "-fno-exceptions"),
-]
+_OPTIONS = "-std=c++17", "-O2", "-fno-math-errno", "-fno-trapping-math", "-fno-strict-aliasing", "-fno-exceptions"
 
 
 class CpuTarget(Target):
@@ -31,11 +26,12 @@ class CpuTarget(Target):
     def __init__(self, wave: int) -> None:
         self.wave = wave
         self.platform_header = "cpu_loops.h" if wave == 1 else "cpu_waves.h"
-        self._command, self.compiler = _find_compiler(os.environ.get("CXX", ""))
+        self.driver = find_compiler(os.environ.get("CXX", ""))
+        self.compiler = self.driver.identity if self.driver else "none, so only cached kernels can run"
         # A named level instead of -march=native, so that a home folder shared by unlike machines stays safe.
         avx2 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
         self.name = f"{platform.machine().lower()}{'_avx2' if avx2 else ''}"
-        self.options = [*self._command[1:], *_OPTIONS, *(["-mavx2", "-mfma"] if avx2 else [])]
+        self.options = [*_OPTIONS, *(["-mavx2", "-mfma"] if avx2 else [])]
 
     @classmethod
     def suiting(cls, source: Source) -> "CpuTarget":
@@ -53,45 +49,61 @@ class CpuTarget(Target):
             entries.append(f"ANY3D_ENTRY({name}, [{values}] {{ {name}({names}); }})")
         return "\n".join(entries) + "\n"
 
+    def build_text(self, label: str, text: str) -> bytes:
+        """The compiler is named in the entry and not in its key, so that a machine without one can use the entry."""
+        label, key = f"{label}-{self.name}", [sys.platform, *platform.libc_ver(), *self.options, text]
+        maker, _, binary = (cache.lookup(label, key) or b"").partition(b"\0")
+        if not binary or (self.driver and maker != self.compiler.encode()):
+            binary = self.compile(text)
+            cache.store(label, key, self.compiler.encode() + b"\0" + binary)
+        return binary
+
     def compile(self, text: str) -> bytes:
-        with tempfile.TemporaryDirectory(prefix="any3d-") as folder:
-            source, library = Path(folder, "kernels.cpp"), Path(folder, _LIBRARY)
-            source.write_text(text, encoding="utf-8")
-            command = [*self._command[:1], *self.options, str(source), "-o", str(library)]
-            result = subprocess.run(command, capture_output=True, text=True, errors="replace")
-            if result.returncode:
-                raise CompileError(result.stderr.strip() or f"{command[0]} ended with status {result.returncode}")
-            return library.read_bytes()
-
-
-@functools.cache
-def _find_compiler(chosen: str) -> tuple[list[str], str]:
-    """The command, and a text that identifies the compiler and the C library that it links against."""
-    commands = (
-        [[chosen] if shutil.which(chosen) else shlex.split(chosen)] if chosen else [["c++"], ["g++"], ["clang++"]]
-    )
-    for command in commands:
-        if command and shutil.which(command[0]):
-            result = subprocess.run([*command, "--version"], capture_output=True, text=True, errors="replace")
-            if result.returncode == 0:
-                return command, " ".join([result.stdout.partition("\n")[0], "for", sys.platform, *platform.libc_ver()])
-    tried = f"CXX={chosen}" if chosen else "c++, g++ and clang++"
-    raise ToolchainError(
-        f"running kernels on the CPU needs GCC or Clang, and none answered (tried {tried}). "
-        "Install one, for example with 'apt install g++', or point CXX at it."
-    )
+        if self.driver is None:
+            raise missing_compiler("")
+        try:
+            with tempfile.TemporaryDirectory(prefix="any3d-") as folder:
+                return self.driver.build(text, self.options, Path(folder))
+        except OSError as error:
+            raise ToolchainError(
+                f"cannot compile a CPU kernel in the temporary folder ({error.strerror or error}). "
+                f"Make room there, or point {host.TEMP_VARIABLE} at another folder."
+            ) from None
 
 
 def load_shared(binary: bytes) -> ctypes.CDLL:
-    """Load a library from a private copy, so that later damage to the cache cannot reach a running process."""
+    """Load a library in such a way that later damage to the cache cannot reach a running process."""
     failure: OSError | None = None
-    for parent in (None, cache_dir()):  # the temporary folder may be mounted noexec
+    for parent in (None, cache.cache_dir()):  # the temporary folder may be full, or mounted noexec
         try:
-            with tempfile.TemporaryDirectory(prefix="any3d-", dir=parent, ignore_cleanup_errors=True) as folder:
-                Path(folder, _LIBRARY).write_bytes(binary)
-                return ctypes.CDLL(str(Path(folder, _LIBRARY)))
+            return (_load_kept if host.LOCKS_LOADED_LIBRARIES else _load_private)(binary, parent)
         except OSError as error:
             failure = failure or error
     raise ToolchainError(
-        f"cannot load compiled CPU kernels: {failure}. Point TMPDIR at a folder that may hold programs."
+        f"cannot load compiled CPU kernels: {failure}. "
+        f"{host.TEMP_VARIABLE} must name a folder that has room and may hold programs."
     )
+
+
+def _load_private(binary: bytes, parent: Path | None) -> ctypes.CDLL:
+    with tempfile.TemporaryDirectory(prefix="any3d-", dir=parent, ignore_cleanup_errors=True) as folder:
+        (path := Path(folder, f"kernels{host.LIBRARY_SUFFIX}")).write_bytes(binary)
+        return ctypes.CDLL(str(path))
+
+
+def _load_kept(binary: bytes, parent: Path | None) -> ctypes.CDLL:
+    """A file that cannot be deleted while it is loaded is named by its content, so that all processes share one."""
+    folder = Path(parent or tempfile.gettempdir(), "any3d-libraries")
+    path = folder / f"{hashlib.sha256(binary).hexdigest()[:32]}{host.LIBRARY_SUFFIX}"
+
+    def is_there() -> bool:
+        return path.is_file() and path.read_bytes() == binary
+
+    if not is_there():
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            write_atomically(path, binary)
+        except PermissionError:
+            if not is_there():  # or else another process has just written and loaded it
+                raise
+    return ctypes.CDLL(str(path))

@@ -15,6 +15,7 @@ from pathlib import Path
 import torch
 
 from any3d.errors import ToolchainError
+from any3d.runtime.host import loaded_libraries
 
 # File names on Linux and Windows. None of them matches the "-builtins" library that lies beside each compiler.
 _FILE_NAMES = {
@@ -56,31 +57,6 @@ def load_library(path: Path) -> ctypes.CDLL:
         return ctypes.CDLL(str(path))
     except OSError as error:
         raise ToolchainError(f"cannot load {path}: {error}") from None
-
-
-def loaded_libraries() -> list[Path]:
-    """The files that are mapped into this process."""
-    if sys.platform == "win32":
-        return _windows_modules()
-    try:
-        maps = Path("/proc/self/maps").read_text(errors="surrogateescape")
-    except OSError:
-        return []
-    return [Path(name) for name in dict.fromkeys(re.findall(r" (/.*)$", maps, re.MULTILINE))]
-
-
-def _windows_modules() -> list[Path]:
-    kernel32 = ctypes.CDLL("kernel32")
-    this_process = ctypes.c_void_p(-1)
-    handles, used = (ctypes.c_void_p * 8192)(), ctypes.c_uint32()
-    if not kernel32.K32EnumProcessModules(this_process, handles, ctypes.sizeof(handles), ctypes.pointer(used)):
-        return []
-    name = ctypes.create_unicode_buffer(32768)
-    return [
-        Path(name.value)
-        for handle in handles[: used.value // ctypes.sizeof(ctypes.c_void_p)]
-        if kernel32.GetModuleFileNameW(ctypes.c_void_p(handle), name, len(name))
-    ]
 
 
 def _matching(name: str, paths: list[Path]) -> list[Path]:

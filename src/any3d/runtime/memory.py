@@ -1,21 +1,17 @@
 """Tensors for kernels to read and write. All memory comes from PyTorch's allocator."""
 
-import ctypes
-import functools
-import mmap
-import sys
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from any3d.runtime import host
 from any3d.runtime.devices import backends
 from any3d.runtime.program import Program
 
 _PROGRAM = Program(Path(__file__).with_name("clear.hip"))
 WIDEST_ACCESS = 16
 _WORTH_HUGE_PAGES = 4 * 2**20
-_MADV_HUGEPAGE = 14
 
 
 def empty(*shape: int, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -31,19 +27,11 @@ def empty_like(like: Tensor, device: torch.device) -> Tensor:
 
 
 def _prepared(tensor: Tensor, device: torch.device) -> Tensor:
-    if tensor.nbytes >= _WORTH_HUGE_PAGES and sys.platform == "linux":
-        # Faulting in small pages takes longer than most kernels. NumPy gives the same advice, which may be ignored.
-        start = -(-tensor.data_ptr() // mmap.PAGESIZE) * mmap.PAGESIZE
-        length = tensor.data_ptr() + tensor.nbytes - start
-        _c_library().madvise(ctypes.c_void_p(start), ctypes.c_size_t(length), _MADV_HUGEPAGE)
+    if tensor.nbytes >= _WORTH_HUGE_PAGES:  # faulting in small pages takes longer than most kernels
+        host.ask_for_huge_pages(tensor.data_ptr(), tensor.nbytes)
     if backends[device].poisons:
         tensor.view(-1).view(torch.uint8).fill_(0xFF)
     return tensor
-
-
-@functools.cache
-def _c_library() -> ctypes.CDLL:
-    return ctypes.CDLL(None)
 
 
 def zeros(*shape: int, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:

@@ -55,3 +55,8 @@ def rocm_defaults(build: TorchBuild, environment: Mapping[str, str]) -> dict[str
 def device_choice() -> list[str]:
     """The values of the variables that decide which GPUs PyTorch sees, and what it takes them for."""
     return [os.environ.get(variable, "") for variable in _DEVICE_VARIABLES]
+
+
+def has_reported_product_fault(arch: str) -> bool:
+    """Whether tall matrix products are reported to be wrong on GPUs of this family, which is RDNA4."""
+    return arch.startswith("gfx12")

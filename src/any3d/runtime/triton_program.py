@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import torch
 
 from any3d.errors import CompileError
+from any3d.runtime import host
 from any3d.runtime.binding import bind
 from any3d.runtime.cache import cached
 from any3d.runtime.devices import backends
@@ -22,6 +23,7 @@ from any3d.runtime.signature import Parameter, Signature
 from any3d.runtime.source import Source
 
 _OLDEST_VERSION = 3, 2
+MISSING = f"Triton 3.2 or later is not installed; {host.TRITON_ADVICE}"
 _ALIGNMENT = 16
 _ELEMENTS = {
     torch.float16: "fp16",

@@ -5,6 +5,7 @@
 
 #undef _FORTIFY_SOURCE  // its longjmp refuses to change stacks
 #include <link.h>
+#include <pthread.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -108,7 +109,7 @@ class Scheduler {
     return true;
   }
 
-  ~Scheduler() {
+  void release() {
     if (fibers) munmap(fibers, MAPPED_BYTES);
   }
 
@@ -241,7 +242,16 @@ class Scheduler {
 };
 
 Scheduler& this_threads_scheduler() {
+  // A destructor would need the C++ library, which not every compiler links. A thread's key does the same work.
   static thread_local Scheduler scheduler;
+  static thread_local bool is_registered;
+  static pthread_key_t key;
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  if (!is_registered) {
+    pthread_once(&once, [] { pthread_key_create(&key, [](void* ending) { ((Scheduler*)ending)->release(); }); });
+    pthread_setspecific(key, &scheduler);
+    is_registered = true;
+  }
   return scheduler;
 }
 

@@ -95,7 +95,7 @@ def _choose(problem: Problem, device: torch.device, run: _Run) -> Tiling | None:
         return None
     try:
         if triton_program.triton_version() is None:
-            raise CompileError("Triton 3.2 or later is not installed")
+            raise CompileError(triton_program.MISSING)
         if wants_tuning():
             card = torch.cuda.get_device_name(device) if device.type == "cuda" else ""
             return tuned(problem, arch, [card, *triton_program.identity(_KERNELS)], run)

@@ -17,7 +17,7 @@ class Shards:
     """How many Gaussians and cameras each rank has. All ranks must make the same calls, backward pass included."""
 
     def __init__(self, gaussians: int, cameras: int, device: torch.device) -> None:
-        if not dist.is_initialized():
+        if not (dist.is_available() and dist.is_initialized()):
             raise RuntimeError("distributed rendering needs torch.distributed.init_process_group() first")
         self._rank, ones = dist.get_rank(), [1] * dist.get_world_size()
         counts = _exchange(torch.tensor([[gaussians, cameras]] * len(ones), device=device), ones, ones)

@@ -1,83 +1,160 @@
 """`any3d doctor`: what this machine has, and whether real computations on it come out right.
 
-This process never touches the GPU. Each probe runs in a process of its own, so a hang or a crash is just its result.
+This process never touches the GPU. The checks run in workers, so a hang or a crash is just one row's result.
 """
 
 import argparse
 import json
 import os
-import signal
+import queue
 import subprocess
-import sys
+import tempfile
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from any3d.cli.doctor import advice
+from any3d.patches import tall_products
+from any3d.runtime import host
+from any3d.runtime.torch_build import installed_build, rocm_defaults
+
 RESULT_MARK = "any3d-doctor-result:"
-_WORKER = [sys.executable, "-m", "any3d.cli.doctor.worker"]
-_HANG_ADVICE = (
-    "On a slow machine, try a longer --timeout. If it hangs again, the kernel log (dmesg) may show a GPU reset; "
-    "please report it with the output of 'any3d doctor --json'."
-)
-_CRASH_ADVICE = (
-    "Check that PyTorch's build supports this GPU, and that HSA_OVERRIDE_GFX_VERSION is unset or names the same "
-    "generation. If so, please report it with the output of 'any3d doctor --json'."
-)
+_WORKER = [*host.python_command(), "-m", "any3d.cli.doctor.worker"]
+_MOST_WORKERS = 4
+
+Row = dict[str, Any]
+"""A check's name, its status (PASS, NOTE or FAIL), a detail, and for the last two some advice."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object instead of text")
-    parser.add_argument("--device", default="auto", help="cpu, cuda or cuda:N (default: the first GPU, or else cpu)")
+    parser.add_argument("--device", default="auto", help="cpu, cuda or cuda:N (default: the best GPU, or else cpu)")
     parser.add_argument("--timeout", type=float, default=120, help="seconds for each check (default: %(default)s)")
 
 
 def main(args: argparse.Namespace) -> int:
-    survey = _probe("setup", args.device, args.timeout)
-    system, names = survey.pop("system", {}), survey.pop("checks", [])
+    with _Worker(args.device, args.timeout) as surveyor:
+        survey = surveyor.run("setup")
+    system, names, findings = survey.pop("system", {}), survey.pop("checks", []), survey.pop("findings", [])
     if not args.json:
         for key, value in system.items():
-            print(f"{key:<26}{value}")
+            print(f"{key:<25} {value}")
         print(flush=True)
 
     rows = []
-    for row in _rows(survey, names, system.get("device"), args.timeout):
-        rows.append(row)
-        if not args.json:
-            _print_row(row)
-    failed = sum(row["status"] == "FAIL" for row in rows)
-    if args.json:
-        print(json.dumps({"ok": not failed, "system": system, "checks": rows}, indent=1))
-    else:
-        print(f"\n{failed} of {len(rows)} checks failed" if failed else f"\nall {len(rows)} checks passed")
-    return 1 if failed else 0
+    for group in ([survey, *findings], _run_checks(names, system.get("device"), args.timeout)):
+        for row in group:
+            rows.append(row)
+            if not args.json:
+                _print_row(row)
+    is_ok = all(row["status"] != "FAIL" for row in rows)
+    report = {"ok": is_ok, "system": system, "checks": rows}
+    print(json.dumps(report, indent=1) if args.json else f"\n{_summary(rows, system)}")
+    return 0 if is_ok else 1
 
 
-def _rows(survey: dict[str, Any], names: list[str], device: str, timeout: float) -> Iterator[dict[str, Any]]:
-    yield survey
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-        yield from pool.map(lambda name: _probe(name, device, timeout), names)
+def _summary(rows: list[Row], system: dict[str, Any]) -> str:
+    failed, notes = (sum(row["status"] == status for row in rows) for status in ("FAIL", "NOTE"))
+    device = system.get("device")
+    place = "" if not device else " on the CPU" if device == "cpu" else f" on {device}, {system.get('gpu')}"
+    if failed:
+        return f"{failed} of {len(rows)} checks failed{place}"
+    return f"all {len(rows)} checks passed{place}" + (f", {notes} of them with a note" if notes else "")
 
 
-def _probe(name: str, device: str, timeout: float) -> dict[str, Any]:
+def _run_checks(names: list[str], device: str, timeout: float) -> Iterator[Row]:
+    workers = [_Worker(device, timeout) for _ in range(min(os.cpu_count() or 1, _MOST_WORKERS))]
+    idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
+    for worker in workers:
+        idle.put(worker)
+
+    def run(name: str) -> Row:
+        worker = idle.get()
+        try:
+            return worker.run(name)
+        finally:
+            idle.put(worker)
+
+    pool = ThreadPoolExecutor(len(workers))
     try:
-        run = subprocess.run(
-            [*_WORKER, name, device], capture_output=True, text=True, errors="replace", timeout=timeout
-        )
-    except subprocess.TimeoutExpired:
-        return {"name": name, "status": "FAIL", "detail": f"no answer in {timeout:g} s", "advice": _HANG_ADVICE}
-    for line in run.stdout.splitlines():
+        yield from pool.map(run, names)
+    finally:
+        pool.shutdown(cancel_futures=True)
+        for worker in workers:
+            worker.stop()
+
+
+class _Worker:
+    """A process that runs one check after another, since starting PyTorch takes longer than most checks do."""
+
+    def __init__(self, device: str, timeout: float) -> None:
+        self._device, self._timeout = device, timeout
+        self._process: subprocess.Popen[str] | None = None
+
+    def __enter__(self) -> "_Worker":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.stop()
+
+    def run(self, name: str) -> Row:
+        is_fresh = self._process is None
+        self._ask(name)
+        try:
+            answer = self._answers.get(timeout=self._timeout)
+        except queue.Empty:
+            answer = {"status": "FAIL", "detail": f"no answer in {self._timeout:g} s", "advice": advice.for_hang()}
+        if answer is None and not is_fresh:  # an earlier check may be to blame, so this one gets a process of its own
+            self.stop()
+            return self.run(name)
+        row = {"name": name, **(answer or self._crash())}
+        if row["status"] == "FAIL":  # a GPU's error stays with the process
+            self.stop()
+        return row
+
+    def stop(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+            self._errors.close()
+            self._process = None
+
+    def _ask(self, name: str) -> None:
+        if self._process is None:
+            self._start(name)
+        elif self._process.stdin is not None:
+            try:
+                os.write(self._process.stdin.fileno(), f"{name}\n".encode())
+            except OSError:  # it has died, which its reader reports
+                return
+
+    def _start(self, name: str) -> None:
+        # A worker gets the defaults that programs get, and PyTorch's own products, since it is to probe those.
+        environment = os.environ | rocm_defaults(installed_build(), os.environ) | {tall_products.VARIABLE: "0"}
+        self._errors = tempfile.TemporaryFile()  # noqa: SIM115
+        self._answers: queue.SimpleQueue[Row | None] = queue.SimpleQueue()
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._errors}
+        command = [*_WORKER, name, self._device]
+        self._process = subprocess.Popen(command, env=environment, text=True, errors="replace", **pipes)  # type: ignore[call-overload]
+        threading.Thread(target=_read_answers, args=(self._process.stdout, self._answers), daemon=True).start()
+
+    def _crash(self) -> Row:
+        status = self._process.wait() if self._process else 0
+        self._errors.seek(0)
+        last_words = self._errors.read().decode(errors="replace").strip().splitlines()[-3:]
+        detail = "\n".join([f"crashed ({host.describe_exit(status)})", *last_words])
+        return {"status": "FAIL", "detail": detail, "advice": advice.for_crash()}
+
+
+def _read_answers(lines: Iterator[str], answers: "queue.SimpleQueue[Row | None]") -> None:
+    """None stands for the end of the process."""
+    for line in lines:
         if line.startswith(RESULT_MARK):
-            return {"name": name, **json.loads(line.removeprefix(RESULT_MARK))}
-    ending = signal.strsignal(-run.returncode) if run.returncode < 0 else f"exit status {run.returncode}"
-    last_words = "\n".join(run.stderr.strip().splitlines()[-3:])
-    return {
-        "name": name,
-        "status": "FAIL",
-        "detail": f"crashed ({ending})\n{last_words}".strip(),
-        "advice": _CRASH_ADVICE,
-    }
+            answers.put(json.loads(line.removeprefix(RESULT_MARK)))
+    answers.put(None)
 
 
-def _print_row(row: dict[str, Any]) -> None:
-    lines = [*row["detail"].splitlines(), *([f"-> {row['advice']}"] if row["status"] == "FAIL" else [])]
-    print(f"{row['status']}  {row['name']:<28}" + f"\n{'':6}".join(lines), flush=True)
+def _print_row(row: Row) -> None:
+    lines = [*row["detail"].splitlines(), *([f"-> {row['advice']}"] if row.get("advice") else [])]
+    print(f"{row['status']}  {row['name']:<27} " + f"\n{'':6}".join(lines), flush=True)

@@ -12,7 +12,8 @@ import trimesh
 from PIL import Image
 
 from any3d.errors import CommandError
-from any3d.files import decode_text, find_named_file, obj_statements, pixels
+from any3d.files import find_named_file, obj_statements, pixels
+from any3d.text import decode_text
 
 _PLAIN_COLOR = (0.82, 0.8, 0.76)
 

@@ -7,10 +7,7 @@ from torch import Tensor
 from any3d.arguments import shape_error
 
 from ._holder import Holder
-from ._missing import lacking
 from .ops import mesh as ops
-
-__getattr__ = lacking(__name__)
 
 # In the order of kaolin's constructor.
 _OPTIONAL = (

@@ -2,10 +2,6 @@
 
 from typing import Any
 
-from ._missing import lacking
-
-__getattr__ = lacking(__name__)
-
 
 class IpyTurntableVisualizer:
     def __init__(self, *args: Any, **kwargs: Any) -> None:

@@ -1,3 +1,5 @@
 """nvdiffrast's interface, served by any3d."""
 
-__version__ = "0.4.0"
+from any3d.dropin.libraries import LIBRARIES
+
+__version__ = LIBRARIES["nvdiffrast"].version

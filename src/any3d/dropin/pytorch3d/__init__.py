@@ -1,6 +1,5 @@
 """What stands in for pytorch3d where its Python layer is missing: its transforms, and `look_at_view_transform`."""
 
-from ._absent import absent
+from any3d.dropin.libraries import LIBRARIES
 
-__version__ = "0.7.9"
-__getattr__ = absent(__name__)
+__version__ = LIBRARIES["pytorch3d"].version

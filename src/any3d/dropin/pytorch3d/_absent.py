@@ -1,8 +1,9 @@
 """Names that programs import on every run and use only on some."""
 
-import functools
 from collections.abc import Callable
 from typing import Any, NoReturn
+
+from any3d.dropin.missing import refuse_attribute
 
 _ADVICE = "needs pytorch3d's Python layer: run 'any3d install pytorch3d', which compiles nothing"
 
@@ -17,13 +18,11 @@ class _Absent(type):
         raise AttributeError(f"{cls.__module__}.{cls.__name__}.{name} {_ADVICE}")
 
 
-def absent(module: str, importable: str = "") -> Callable[[str], type]:
+def absent(module: str, importable: str) -> Callable[[str], object]:
     """A module's `__getattr__`, which lets the names in `importable` be imported."""
+    placeholders = {name: _Absent(name, (), {"__module__": module}) for name in importable.split()}
 
-    @functools.cache
-    def find(name: str) -> type:
-        if name not in importable.split():
-            raise AttributeError(f"{module}.{name} {_ADVICE}")
-        return _Absent(name, (), {"__module__": module})
+    def find(name: str) -> object:
+        return placeholders.get(name) or refuse_attribute(module, name)
 
     return find

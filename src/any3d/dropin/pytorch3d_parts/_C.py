@@ -1,7 +1,6 @@
 """`pytorch3d._C`, translated to `any3d.geometry`. pytorch3d's own autograd functions call these."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -16,10 +15,6 @@ from any3d.geometry.rasterize_fragments import rasterize_fragments_backward, rea
 
 # Defaults of the Pulsar renderer, which its module reads as it is imported.
 EPS, MAX_UINT = 1e-6, 2**32 - 1
-
-
-def __getattr__(name: str) -> Any:
-    raise AttributeError(f"any3d serves pytorch3d's mesh renderer and knn_points, and has no pytorch3d._C.{name}")
 
 
 def rasterize_meshes(

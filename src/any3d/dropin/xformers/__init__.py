@@ -1,5 +1,8 @@
 """The attention of xformers, served by `any3d.attention`."""
 
-from any3d.dropin.metadata import VERSIONS
+from any3d.dropin.libraries import LIBRARIES
 
-__version__ = VERSIONS["xformers"]
+__version__ = LIBRARIES["xformers"].version
+
+# ComfyUI sends all its attention through any xformers that it can import, unless this says that nothing is compiled.
+_has_cpp_library = False

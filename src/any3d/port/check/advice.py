@@ -2,13 +2,13 @@
 
 import posixpath
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from any3d.port import support
 from any3d.port.check.recipes import recipes_of
 from any3d.port.syntax import SourceFile
+from any3d.runtime import host
 
 # By the names of AMD's repository for Debian and Ubuntu. The others end in -devel.
 _ALWAYS = "hipcc", "hip-dev", "rocm-device-libs"
@@ -40,17 +40,23 @@ def build_advice(files: Mapping[str, bytes], archs: Sequence[str]) -> Advice:
 
 def _command(files: Mapping[str, bytes], archs: Sequence[str]) -> str:
     """Without the variable, PyTorch builds for the cards that it sees, or for all that it knows."""
-    variable = f"PYTORCH_ROCM_ARCH={shlex.quote(';'.join(archs))} " if archs else ""
+    command = _build_command(files)
+    return host.with_variable("PYTORCH_ROCM_ARCH", ";".join(archs), command) if archs else command
+
+
+def _build_command(files: Mapping[str, bytes]) -> str:
     recipes = recipes_of(files)
     if recipes and all(recipe.is_loaded for recipe in recipes):
-        return f"{variable}python YOUR_PROGRAM.py  # the extension is built when it is first loaded"
+        return f"python YOUR_PROGRAM.py  {host.COMMENT} the extension is built when it is first loaded"
     scripts = {recipe.script for recipe in recipes if recipe.script and not recipe.is_loaded}
     folders = sorted({posixpath.dirname(script) for script in scripts if posixpath.basename(script) == "setup.py"})
     places = [f"./{folder}" if folder else "." for folder in folders or [""]]
-    return f"{variable}pip install --no-build-isolation {shlex.join(places)}"
+    return host.shell_command(["pip", "install", "--no-build-isolation", *places])
 
 
 def _packages(files: Mapping[str, bytes]) -> list[str]:
+    if host.IS_WINDOWS:
+        return ["rocm[devel], from the index of your PyTorch, with Visual Studio's C++ tools"]
     sources = (SourceFile(path, data) for path, data in files.items() if not path.startswith(f"{support.FOLDER}/"))
     names = {name for file in sources if file.is_code for _, name in file.includes()}
     needed = (group for start, group in _PACKAGES.items() if any(re.match(start, name) for name in names))

@@ -4,7 +4,6 @@ import functools
 import inspect
 import os
 import re
-import shlex
 import shutil
 import sysconfig
 from collections.abc import Iterator, Sequence
@@ -13,6 +12,7 @@ from pathlib import Path
 from torch.utils import cpp_extension
 
 from any3d.port.check.recipes import Recipe
+from any3d.runtime.compilers import command_in
 
 # A script's other flags are left out: some load plugins, start programs or write files.
 _HARMLESS = re.compile(
@@ -62,5 +62,5 @@ def hipcc_command(hipcc: Path, flags: Sequence[str], source: str, arch: str, is_
 
 def host_compiler() -> list[str] | None:
     """The one that a build gives the sources other than .cu."""
-    command = shlex.split(os.environ.get("CXX") or "c++")
+    command = command_in(os.environ.get("CXX", "").strip() or "c++")
     return command if shutil.which(command[0]) else None

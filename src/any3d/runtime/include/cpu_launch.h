@@ -1,7 +1,11 @@
 // What passes between Python, compiled kernels and the wave scheduler on the CPU.
 #include "types.h"
 
+#ifdef _WIN32
+#define ANY3D_EXPORT extern "C" __declspec(dllexport)
+#else
 #define ANY3D_EXPORT extern "C" __attribute__((visibility("default")))
+#endif
 
 struct Site {
   const char* file;

@@ -11,12 +11,9 @@ from torch import Tensor
 
 from any3d.files import pixels
 
-from .._missing import lacking
 from ..render.materials import PBRMaterial
 from ..rep import SurfaceMesh
 from ._polygons import check_indices
-
-__getattr__ = lacking(__name__)
 
 
 def import_mesh(path: str | os.PathLike[str], scene: int | None = None) -> SurfaceMesh:

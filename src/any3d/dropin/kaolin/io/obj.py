@@ -13,12 +13,9 @@ from torch import Tensor
 
 from any3d.files import find_named_file, obj_statements, pixels
 
-from .._missing import lacking
 from ..render.materials import PBRMaterial
 from ..rep import SurfaceMesh
 from ._polygons import check_indices, pack
-
-__getattr__ = lacking(__name__)
 
 _Handler = Callable[..., Any]
 _WIDTHS = {"v": 3, "vt": 2, "vn": 3}

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from any3d.files import decode_text
+from any3d.text import decode_text
 
 from ..rep import SurfaceMesh
 from ._polygons import check_indices, pack

@@ -6,10 +6,6 @@ from torch import Tensor
 
 from any3d.arguments import shape_error
 
-from .._missing import lacking
-
-__getattr__ = lacking(__name__)
-
 
 def index_vertices_by_faces(vertices_features: Tensor, faces: Tensor) -> Tensor:
     """[batch, vertices, channels] and [faces, corners] give [batch, faces, corners, channels]."""

@@ -12,7 +12,6 @@ from torch import Tensor
 from any3d.arguments import choose
 from any3d.mesh import interpolate, rasterize, texture
 
-from .._missing import lacking
 from ..ops.mesh import unindex_vertices_by_faces
 from ..rep import SurfaceMesh
 from .camera import Camera
@@ -23,8 +22,6 @@ from .lighting import (
     sg_warp_specular_term,
 )
 from .materials import PBRMaterial
-
-__getattr__ = lacking(__name__)
 
 _PLAIN_ROUGHNESS, _LEAST_ROUGHNESS, _DIELECTRIC_REFLECTANCE = 0.5, 1e-3, 0.04
 

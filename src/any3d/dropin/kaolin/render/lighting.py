@@ -10,9 +10,6 @@ from torch import Tensor
 from any3d.geometry import Lobes, sg_inner_product
 
 from .._holder import Holder
-from .._missing import lacking
-
-__getattr__ = lacking(__name__)
 
 # The one lobe that best fits a clamped cosine.
 _COSINE_AMPLITUDE, _COSINE_SHARPNESS = 1.17, 2.133

@@ -9,9 +9,6 @@ from torch import Tensor
 from any3d.arguments import shape_error
 
 from .._holder import Holder
-from .._missing import lacking
-
-__getattr__ = lacking(__name__)
 
 _CHANNEL_COUNTS = 1, 3, 4
 

@@ -5,10 +5,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._missing import lacking
-
-__getattr__ = lacking(__name__)
-
 
 def check_tensor(
     tensor: Tensor,

@@ -1,3 +1,1 @@
-from .._absent import absent
-
-__getattr__ = absent(__name__)
+"""What programs import of pytorch3d's plots."""

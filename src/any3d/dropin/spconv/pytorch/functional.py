@@ -3,7 +3,6 @@
 import torch
 
 from .core import SparseConvTensor
-from .ops import __getattr__  # noqa: F401
 
 
 def sparse_add(*tens: SparseConvTensor) -> SparseConvTensor:

@@ -1,7 +1,6 @@
 """The sizes of a layer's output."""
 
 from collections.abc import Sequence
-from typing import NoReturn
 
 from any3d.sparse.window import Window
 
@@ -25,7 +24,3 @@ def get_deconv_output_size(
     """As in spconv, `dilation` does not widen the grid, and what a dilated window puts beyond it is lost."""
     window = Window.read("get_deconv_output_size", len(input_size), kernel_size, stride, padding, 1)
     return [size + extra for size, extra in zip(window.fine_shape(input_size), output_padding, strict=True)]
-
-
-def __getattr__(name: str) -> NoReturn:
-    raise AttributeError(f"any3d's spconv has no {name}. For work on neighbour pairs, see any3d.sparse")

@@ -1,7 +1,5 @@
 """A name that is missing here raises, so that programs which try for it take their own way without it."""
 
-from typing import NoReturn
-
 import torch
 from torch import Tensor
 
@@ -27,7 +25,3 @@ __all__ = [
 
 def unbind(x: Tensor, dim: int) -> tuple[Tensor, ...]:
     return torch.unbind(x, dim)
-
-
-def __getattr__(name: str) -> NoReturn:
-    raise AttributeError(f"any3d's xformers.ops has no {name}. It has {', '.join(__all__)}")

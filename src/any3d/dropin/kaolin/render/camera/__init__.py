@@ -1,7 +1,5 @@
-from ..._missing import lacking
 from .camera import Camera
 from .extrinsics import CameraExtrinsics
 from .intrinsics import CameraFOV, PinholeIntrinsics, down_from_homogeneous, up_to_homogeneous
 
 __all__ = ["Camera", "CameraExtrinsics", "CameraFOV", "PinholeIntrinsics", "down_from_homogeneous", "up_to_homogeneous"]
-__getattr__ = lacking(__name__)

@@ -1,3 +1,1 @@
-from ..._absent import absent
-
-__getattr__ = absent(__name__)
+"""Names that can be imported, and say how to get pytorch3d's Python layer when they are used."""

@@ -1,23 +1,18 @@
 """`any3d run --cpu`: whatever a program asks of `cuda` happens on the CPU. It is applied when PyTorch is imported."""
 
-import contextlib
 import functools
-import os
 import re
 import sys
 import threading
-import time
-from collections.abc import Callable, Sequence
-from types import SimpleNamespace
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
+from any3d.patches import cpu_as_gpu
+
 _CPU = torch.device("cpu")
-_LIBRARY = re.compile(r"[\\/](site|dist)-packages[\\/]")
-_ANY3D = os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep
-_TENSOR_TYPES = "BFloat16", "Bool", "Byte", "Char", "Double", "Float", "Half", "Int", "Long", "Short"
 
 
 def redirect() -> None:
@@ -27,10 +22,8 @@ def redirect() -> None:
     _redirect_autocast()
     torch.Generator = _Generator  # type: ignore[misc]
     torch.serialization.register_package(0, lambda _: None, lambda data, place: data if _is_cuda(place) else None)
-    vars(torch.cuda).update(_device_functions())
-    # The class itself stays, since PyTorch checks its bases.
-    torch.cuda.Event.__new__ = lambda *args, **kwargs: _Event()  # type: ignore[method-assign]
-    vars(torch.cuda).update({f"{name}Tensor": getattr(torch, f"{name}Tensor") for name in _TENSOR_TYPES})
+    _redirect_default_type()
+    cpu_as_gpu.replace_torch_cuda()
 
 
 def _is_cuda(value: Any) -> bool:
@@ -47,6 +40,8 @@ class _Redirect(TorchFunctionMode):
         kwargs = dict(kwargs or {})
         if func is torch.Tensor.cuda or func is torch.Tensor.pin_memory:
             return args[0]
+        if func is torch.Tensor.record_stream:
+            return None
         if func is torch.device:
             return (
                 _CPU
@@ -98,6 +93,16 @@ def _redirect_autocast() -> None:
     torch.autocast.__init__ = on_cpu  # type: ignore[method-assign]
 
 
+def _redirect_default_type() -> None:
+    set_type = torch.set_default_tensor_type
+
+    @functools.wraps(set_type)
+    def on_cpu(t: Any) -> None:
+        set_type(t.replace(".cuda.", ".") if isinstance(t, str) else t)
+
+    torch.set_default_tensor_type = on_cpu
+
+
 class _AnyGenerator(type(torch.Generator)):  # type: ignore[misc]
     def __instancecheck__(cls, value: Any) -> bool:
         return isinstance(value, torch._C.Generator)
@@ -106,62 +111,3 @@ class _AnyGenerator(type(torch.Generator)):  # type: ignore[misc]
 class _Generator(torch._C.Generator, metaclass=_AnyGenerator):
     def __new__(cls, device: Any = "cpu") -> Any:
         return torch._C.Generator(_moved(device))
-
-
-class _Event:
-    """Work on the CPU is done when its call returns, so an event is a reading of the clock."""
-
-    def __init__(self) -> None:
-        self.record()
-
-    def record(self, stream: Any = None) -> None:
-        self._seconds = time.perf_counter()
-
-    def elapsed_time(self, end_event: "_Event") -> float:
-        return (end_event._seconds - self._seconds) * 1e3
-
-    def query(self) -> bool:
-        return True
-
-    def synchronize(self) -> None:
-        """There is nothing to wait for."""
-
-
-def _device_functions() -> dict[str, Callable[..., Any]]:
-    """`torch.cuda` for the program itself. Installed libraries still see no GPU, and take their own way for the CPU."""
-
-    def for_the_program(answer: Any, otherwise: Any) -> Callable[[], Any]:
-        def ask() -> Any:
-            caller = sys._getframe(1).f_code.co_filename
-            return otherwise if _LIBRARY.search(caller) or caller.startswith(_ANY3D) else answer
-
-        return ask
-
-    def always(answer: Any) -> Callable[..., Any]:
-        return lambda *args, **kwargs: answer
-
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 0
-    properties = SimpleNamespace(
-        name="CPU", total_memory=memory, major=0, minor=0, multi_processor_count=os.cpu_count()
-    )
-    idle = (
-        "synchronize",
-        "set_device",
-        "empty_cache",
-        "ipc_collect",
-        "reset_peak_memory_stats",
-        "set_per_process_memory_fraction",
-    )
-    counters = "current_device", "memory_allocated", "max_memory_allocated", "memory_reserved", "max_memory_reserved"
-    return {
-        "is_available": for_the_program(True, False),
-        "device_count": for_the_program(1, 0),
-        "get_device_name": always("CPU"),
-        "get_device_capability": always((0, 0)),
-        "get_device_properties": always(properties),
-        "mem_get_info": always((memory, memory)),
-        "is_bf16_supported": always(True),
-        "device": contextlib.nullcontext,
-        **{name: always(None) for name in idle},  # one function each, since PyTorch's compiler tells them apart
-        **{name: always(0) for name in counters},
-    }
