@@ -6,7 +6,7 @@ PYTEST_ARGS ?=
 BIN := .venv/bin
 KERNELS = $(shell find src tests -name "*.hip" -o -name "*.h" -o -name "*.c" -o -name "*.cpp")
 
-.PHONY: demo test lint format toolchains
+.PHONY: demo test lint format toolchains windows
 
 demo: .venv/any3d
 	$(BIN)/any3d run examples/recover.py -o out/recover.png
@@ -27,6 +27,11 @@ format: .venv/dev
 
 toolchains: .venv/any3d
 	PYTHON=$(abspath $(BIN))/python .ci/install-toolchains
+
+# Every command on Windows' Python, under Wine. It is too slow for CI.
+windows: .venv/dev
+	PYTHON=$(abspath $(BIN))/python .ci/install-wine
+	ANY3D_WINE=1 $(BIN)/python -m pytest -q tests/windows $(PYTEST_ARGS)
 
 # A PyTorch that is already installed is borrowed through a path file, and never replaced.
 .venv/torch:

@@ -8,7 +8,7 @@ from any3d.runtime.catalog import package_sources
 from any3d.runtime.cpu import CpuBackend
 from any3d.runtime.devices import serving
 
-OURS = {name: check for name, check in all_checks().items() if not name.startswith("PyTorch")}
+OURS = {name: check for name, check in all_checks().items() if not name.startswith(("PyTorch", "import"))}
 
 
 @pytest.mark.parametrize("name", OURS)

@@ -16,6 +16,8 @@ LIBRARIES = {
     "nvrtc": "nvrtc/nvidia/cu13/lib/libnvrtc.so.13",
     "triton": "triton/triton",
     "triton3.2": "triton3.2/triton",
+    "zig": "zig/ziglang",
+    **{f"transformers{release}": f"transformers{release}/transformers" for release in ("4.51", "4.57", "5.0", "5.5")},
 }
 
 

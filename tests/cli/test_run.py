@@ -1,7 +1,9 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -97,3 +99,27 @@ def test_misuse_is_explained(arguments, variables, status, message, run):
 def test_an_installed_original_is_not_tried_unless_it_is_imported(run, tmp_path):
     (tmp_path / "flash_attn.py").write_text("open('tried', 'w')")
     assert run("-c", "pass").returncode == 0 and not (tmp_path / "tried").exists()
+
+
+@pytest.mark.parametrize("program", [["sub/show.py"], ["-um", "sub.show"], ["-W", "ignore", "-cimport sub.show"]])
+def test_an_embedded_python_is_served_too(program, tmp_path):
+    """A ._pth file, as in ComfyUI portable, makes Python ignore PYTHONPATH."""
+    (embedded := tmp_path / "embedded").mkdir()
+    python = shutil.copy(os.path.realpath(sys.executable), embedded / "python")
+    source = Path(__file__).parents[2] / "src"
+    (embedded / "python._pth").write_text("\n".join([*filter(None, sys.path[1:]), str(source), "import site"]))
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/show.py").write_text(f"import sys; {WHO}; print(sys.argv[1:]); sys.exit(7)")
+    result = subprocess.run(
+        [python, "-m", "any3d", "run", *program, "-x"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (result.returncode, result.stdout) == (7, "ours\n['-x']\n"), result.stderr
+
+
+def test_a_child_that_ignores_pythonpath_is_served_by_the_installed_hook(run):
+    script = f"import subprocess, sys; subprocess.run([sys.executable, '-E', '-c', {WHO!r}])"
+    assert run("-c", script).stdout == "ours\n" and run("-c", script, command=()).stdout == "original\n"
+
+
+def test_the_users_own_packages_stay_hidden_where_they_were(run):
+    assert run("-c", "import sys; print(sys.flags.no_user_site)", command=("-s", "-m", "any3d", "run")).stdout == "1\n"

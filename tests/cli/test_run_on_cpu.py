@@ -1,8 +1,5 @@
-import os
 import subprocess
 import sys
-
-import pytest
 
 PROGRAM = """
 import io, subprocess, sys, threading, torch, torch._dynamo
@@ -18,6 +15,27 @@ torch.cuda.set_device(0), torch.cuda.synchronize(), torch.cuda.empty_cache()
 start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
 start.record(), end.record()
 assert start.elapsed_time(end) >= 0
+
+side = torch.cuda.Stream()
+side.wait_stream(torch.cuda.current_stream())
+with torch.cuda.stream(side), torch.cuda.nvtx.range("step"):
+    torch.ones(1, device="cuda").record_stream(side)
+    side.record_event().wait()
+torch.cuda.current_stream().wait_event(end), torch.cuda.default_stream(0).synchronize()
+
+torch.cuda.manual_seed_all(3)
+state, drawn = torch.cuda.get_rng_state_all(), torch.rand(3, device="cuda")
+torch.cuda.set_rng_state_all(state)
+assert torch.equal(drawn, torch.rand(3, device="cuda")) and torch.cuda.initial_seed() == 3
+torch.cuda.set_rng_state(torch.zeros(16, dtype=torch.uint8))  # as a GPU saves it
+with torch.random.fork_rng(devices=[0]):
+    torch.cuda.reset_max_memory_allocated(), torch.cuda.memory.reset_peak_memory_stats()
+assert torch.cuda.memory_stats()["allocated_bytes.all.peak"] == torch.cuda.max_memory_reserved() == 0
+torch.set_default_tensor_type("torch.cuda.FloatTensor")
+
+from gsplat.distributed import cli
+ranks = []
+assert cli(lambda *arguments: ranks.append(arguments), "settings", verbose=True) and ranks == [(0, 0, 1, "settings")]
 
 generator = torch.Generator(device="cuda").manual_seed(1)
 assert isinstance(generator, torch.Generator)
@@ -39,29 +57,9 @@ triangle = torch.tensor([[[-1, -1, 0, 1], [3, -1, 0, 1], [-1, 3, 0, 1.0]]]).cuda
 assert dr.rasterize(dr.RasterizeCudaContext("cuda"), *triangle, (4, 4))[0][..., 3].all()
 subprocess.run([sys.executable, "-c", "import torch; print(torch.ones(1).cuda().device)"], check=True)
 """
-ALLOCATOR, ATTENTION = "PYTORCH_HIP_ALLOC_CONF", "TORCH_ROCM_AOTRITON_ENABLE_EXPERIMENTAL"
 
 
 def test_a_program_written_for_cuda_runs_on_the_cpu(tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
     command = [sys.executable, "-m", "any3d", "run", "--cpu", tmp_path / "program.py"]
     assert subprocess.check_output(command, text=True) == "cpu\n"
-
-
-@pytest.mark.parametrize(
-    ("hip", "own", "expected"),
-    [
-        ("None", {}, "None None"),
-        ("'7.2.1'", {}, "1 max_split_size_mb:512"),
-        ("'7.2.1'", {ATTENTION: "0", ALLOCATOR: "mine"}, "0 mine"),
-        ("'7.2.1'", {"PYTORCH_ALLOC_CONF": "mine"}, "1 None"),
-    ],
-)
-def test_rocm_gets_defaults_but_never_over_the_users_own(hip, own, expected, tmp_path):
-    (tmp_path / "torch").mkdir()
-    (tmp_path / "torch/__init__.py").write_text("raise SystemExit('it is not to be imported')")
-    (tmp_path / "torch/version.py").write_text(f"cuda: Optional[str] = None\nhip: Optional[str] = {hip}\n")
-    clean = {name: value for name, value in os.environ.items() if "TORCH" not in name}
-    script = f"import os; print(os.getenv({ATTENTION!r}), os.getenv({ALLOCATOR!r}))"
-    command = [sys.executable, "-m", "any3d", "run", "-c", script]
-    assert subprocess.check_output(command, cwd=tmp_path, env=clean | own, text=True).strip() == expected

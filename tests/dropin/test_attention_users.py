@@ -1,11 +1,15 @@
 """Libraries that change what they do once flash_attn and xformers can be imported."""
 
+import json
 import os
+import re
 import subprocess
 import sys
 
 import pytest
 import torch
+
+from amd.toolchains import library_of
 
 SMALL_MODELS = """
 import sys, torch, diffusers, transformers
@@ -82,3 +86,104 @@ def test_an_installed_original_is_left_alone_only_if_it_works(original, only, is
     command = [sys.executable, "-m", "any3d", "run", tmp_path / "script.py"]
     run = subprocess.run(command, env=environment, capture_output=True, text=True, check=True)
     assert ("dropin" in run.stdout) == is_ours
+
+
+PROBES = r"""
+import importlib.metadata, json, re, sys, torch
+from unittest import mock
+from transformers import CLIPTextModel, LlamaModel, utils
+with mock.patch("torch.cuda.is_available", lambda: True), mock.patch("torch.version.hip", "7.2"):
+    probes = {name: getattr(utils.import_utils, name) for name in dir(utils.import_utils) if "is_flash_attn" in name}
+    for probe in (*probes.values(), utils.is_torch_cuda_available):
+        getattr(probe, "cache_clear", list)()
+    answers = {name: probe() for name, probe in probes.items() if re.search(r"(\d_available|2_10)$", name)}
+listed = sorted(each.name for each in importlib.metadata.distributions())
+print(json.dumps([answers, listed, "flash_attn" in sys.modules]))
+"""
+
+
+@pytest.mark.parametrize("release", ["4.51", "4.57", "5.0", "5.5", "newest"])
+def test_transformers_takes_flash_attn_for_absent(release):
+    folder = "" if release == "newest" else library_of(f"transformers{release}").parent
+    run = subprocess.run(
+        [sys.executable, "-m", "any3d", "run", "-c", PROBES],
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))},
+        capture_output=True,
+        text=True,
+    )
+    assert run.returncode == 0, run.stderr
+    answers, listed, was_imported = json.loads(run.stdout)
+    assert "is_flash_attn_2_available" in answers and not any(answers.values()) and not was_imported
+    assert not {"any3d-served", "flash-attn", "xformers"} & set(listed)
+
+
+def test_diffusers_takes_flash_attn_for_absent():
+    from diffusers.utils import is_flash_attn_available
+
+    assert not is_flash_attn_available()
+
+
+def test_comfyui_is_told_that_nothing_is_compiled():
+    import xformers
+
+    assert xformers._has_cpp_library is False
+
+
+@pytest.mark.skipif("ANY3D_COMFYUI" not in os.environ, reason="set ANY3D_COMFYUI to a clone, in its environment")
+@pytest.mark.parametrize("option", [[], ["--use-split-cross-attention"], ["--use-pytorch-cross-attention"]])
+def test_comfyui_chooses_the_same_attention(option, tmp_path):
+    """It never takes xformers on the CPU, so a custom node also asks what it would do on a GPU."""
+    (tmp_path / "custom_nodes").mkdir()
+    (tmp_path / "custom_nodes/probe.py").write_text(COMFYUI_NODE)
+    arguments = [
+        "main.py",
+        "--cpu",
+        "--quick-test-for-ci",
+        "--disable-api-nodes",
+        "--base-directory",
+        tmp_path,
+        *option,
+    ]
+    answers = []
+    for launcher in ([], ["-m", "any3d", "run"]):
+        command = [sys.executable, *launcher, *arguments]
+        run = subprocess.run(command, cwd=os.environ["ANY3D_COMFYUI"], capture_output=True, text=True, check=True)
+        answers.append(re.findall(r"Using .*attention.*|choice: .*", run.stdout + run.stderr))
+    assert answers[0] == answers[1] and len(answers[0]) >= 2
+
+
+COMFYUI_NODE = """
+import comfy.model_management as managing, comfy.ldm.modules.attention as attention
+state, managing.cpu_state = managing.cpu_state, managing.CPUState.GPU
+print("choice:", attention.optimized_attention.__name__, managing.xformers_enabled(), managing.xformers_enabled_vae())
+managing.cpu_state, NODE_CLASS_MAPPINGS = state, {}
+"""
+
+
+@pytest.fixture
+def original(tmp_path):
+    """Installs a flash_attn with metadata, and runs a statement beside it under `any3d run`."""
+    (info := tmp_path / "flash_attn-2.8.3.dist-info").mkdir()
+    (info / "METADATA").write_text("Metadata-Version: 2.1\nName: flash_attn\nVersion: 2.8.3\n")
+
+    def run(text, **variables):
+        if not (tmp_path / "flash_attn.py").exists():
+            (tmp_path / "flash_attn.py").write_text(text + WORKING)
+        script = (
+            "import importlib.metadata as m, flash_attn as f; print(m.version('flash_attn'), 'dropin' in f.__file__)"
+        )
+        environment = os.environ | {"ANY3D_CACHE": str(tmp_path / "cache")} | variables
+        command = [sys.executable, "-m", "any3d", "run", "-c", script]
+        return subprocess.check_output(command, cwd=tmp_path, env=environment, text=True).strip()
+
+    return run
+
+
+def test_an_original_that_needs_a_setting_is_tried_again_with_it(original):
+    text = "import os; os.environ['FLASH_ATTENTION_TRITON_AMD_ENABLE']"
+    assert [original(text), original(text, FLASH_ATTENTION_TRITON_AMD_ENABLE="TRUE")] == ["0 True", "2.8.3 False"]
+
+
+def test_a_full_gpu_gives_no_lasting_verdict(original):
+    text = "import os; assert not os.getenv('FULL'), 'HIP out of memory'"
+    assert [original(text, FULL="1"), original(text)] == ["0 True", "2.8.3 False"]

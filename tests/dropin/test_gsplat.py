@@ -211,3 +211,30 @@ def test_without_opacities_a_radius_is_3_33_sigmas(device):
     covars = torch.tensor([[999.9**2, 0, 0, 999.9**2, 0, 1]], device=device)
     radii, *_ = gsplat.fully_fused_projection(means, covars, None, None, eye, eye[:, :3, :3], 8, 8)
     assert radii.tolist() == [[[3330, 3330]]]
+
+
+WITHOUT_DISTRIBUTED = """
+import sys
+class Hide:
+    def find_spec(self, name, path, target=None):
+        if name == "torch.distributed":
+            for flag in "_c10d_init", "_rpc_init", "_dist_autograd_init", "_faulty_agent_init":
+                vars(sys.modules["torch._C"]).pop(flag, None)
+sys.meta_path.insert(0, Hide())
+import torch
+assert not torch.distributed.is_available()
+import gsplat
+from gsplat.distributed import all_gather_int32, cli
+splat = torch.tensor([[0, 0, 2.0]]), torch.tensor([[1.0, 0, 0, 0]]), torch.ones(1, 3), torch.ones(1), torch.ones(1, 3)
+lens = torch.eye(4)[None], torch.tensor([[[8, 0, 4], [0, 8, 4], [0, 0, 1.0]]]), 8, 8
+assert gsplat.rasterization(*splat, *lens)[0].max() > 0.9 and all_gather_int32(1, 5) == [5]
+torch.cuda.device_count = lambda: 2
+cli(print, "once")
+assert "torch.distributed.nn" not in sys.modules
+"""
+
+
+def test_a_pytorch_without_distributed_as_amds_for_windows():
+    command = [sys.executable, "-m", "any3d", "run", "-c", WITHOUT_DISTRIBUTED]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert run.stdout == "0 0 1 once\n" and "first GPU alone" in run.stderr, run.stderr

@@ -284,7 +284,7 @@ def test_hash_table(fast_device):
         (lambda x: spconv.SparseConvTensor(x.features, x.indices, [9] * 2, 2), ValueError, r"shape \[N, 3\]"),
         (lambda x: setattr(x, "features", x.features), ValueError, "replace_feature"),
         (lambda x: spconv.SubMConv3d(4, 4, 3, groups=2), NotImplementedError, "groups must be 1"),
-        (lambda x: ops.get_indice_pairs, AttributeError, "any3d's spconv has no get_indice_pairs"),
+        (lambda x: ops.get_indice_pairs, AttributeError, "has no spconv.pytorch.ops.get_indice_pairs"),
     ],
 )
 def test_bad_use_is_explained(call, error, message):

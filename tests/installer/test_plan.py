@@ -1,15 +1,28 @@
+import platform
+import re
+
 import pytest
 
 from any3d.cli import main
+from any3d.dropin.libraries import LIBRARIES
 from any3d.errors import CommandError
-from any3d.installer import pytorch
+from any3d.installer import packages, pytorch
+from any3d.installer import plan as planning
 from any3d.installer.packages import Kind
 from any3d.installer.plan import LISTS, make_plan
-from any3d.installer.requirement_files import read_requirements
+from any3d.installer.requirement_files import python_range, read_requirements
+from any3d.installer.sources import without_git
+from any3d.runtime import host
+from any3d.runtime.torch_build import TorchBuild
 
 
 @pytest.fixture
-def plan(tmp_path):
+def plan(tmp_path, monkeypatch):
+    """As in an environment that has PyTorch's CPU build, and nothing else."""
+    monkeypatch.setattr(packages, "installed_version", lambda name: None)
+    for module in (packages, planning):
+        monkeypatch.setattr(module, "installed_build", lambda: TorchBuild("2.13.0+cpu", "", ""))
+
     def make(text, encoding="utf-8"):
         (tmp_path / "requirements.txt").write_bytes(text.encode(encoding))
         return make_plan(read_requirements(tmp_path / "requirements.txt"))
@@ -100,7 +113,7 @@ def test_included_files_are_found_beside_the_one_that_includes_them(plan, tmp_pa
         ("-r", "needs a value"),
         ("-r absent.txt", "absent.txt, which does not exist"),
         ("-r requirements.txt", "includes itself"),
-        ("-r https://example.com/r.txt", "cannot include a URL"),
+        ("-r file:///absent/r.txt", "cannot include a URL that does not answer"),
     ],
 )
 def test_a_bad_line_is_named(text, message, plan):
@@ -122,9 +135,107 @@ def test_a_wrong_call_says_what_to_do(arguments, capsys):
 
 
 @pytest.mark.parametrize(
-    ("amd", "nvidia", "build"), [(True, False, "rocm7.2"), (True, True, None), (False, False, "cpu")]
+    ("system", "vendors", "build"),
+    [
+        ("Linux", ["AMD"], "rocm7.2"),
+        ("Linux", ["AMD", "NVIDIA"], None),
+        ("Linux", [], "cpu"),
+        ("WSL", ["NVIDIA"], None),
+    ],
 )
-def test_the_demo_takes_the_pytorch_for_the_machine(amd, nvidia, build, monkeypatch, tmp_path):
-    monkeypatch.setattr(pytorch, "AMD_DEVICE", tmp_path / ("" if amd else "absent"))
-    monkeypatch.setattr(pytorch, "NVIDIA_DEVICE", tmp_path / ("" if nvidia else "absent"))
+def test_the_demo_takes_the_pytorch_for_the_machine(system, vendors, build, monkeypatch):
+    monkeypatch.setattr(host, "system_name", lambda: system)
+    monkeypatch.setattr(host, "gpus", lambda: [host.Gpu(vendor, "a card", True) for vendor in vendors])
     assert pytorch.choices()[0][1:3] == (pytorch.index_of(f"2.13.0+{build}") if build else [])
+
+
+def test_the_demo_sends_a_radeon_under_wsl_to_amds_page(monkeypatch, capsys):
+    monkeypatch.setattr(host, "system_name", lambda: "WSL")
+    monkeypatch.setattr(host, "gpus", lambda: [host.Gpu("AMD", "a card", True)])
+    assert pytorch.main() == 1 and pytorch.RADEON_PAGE in capsys.readouterr().out
+
+
+def test_amds_own_build_is_not_looked_for_on_pytorchs_index():
+    assert pytorch.index_of("2.9.1+rocm7.10.0") is None and pytorch.index_of("2.5.1+rocm6.2.4")
+
+
+@pytest.mark.parametrize("library", LIBRARIES.values(), ids=LIBRARIES)
+def test_each_served_library_is_left_out_unless_it_is_skipped(library, plan, monkeypatch):
+    lines = [form.format(name) for name in library.distributions for form in ("{}==0.0.1", "{}-rocm", "amd_{}")]
+    assert [verdict.kind for verdict in plan("\n".join(lines)).dropped.values()] == [Kind.SERVED] * len(lines)
+    monkeypatch.setenv("ANY3D_SKIP", library.name)
+    assert plan("\n".join(lines)).requirements == lines
+
+
+@pytest.mark.parametrize(
+    ("source", "kind", "advice"),
+    [
+        ("graphdeco-inria/diff-gaussian-rasterization", Kind.SERVED, "serves diff_gaussian_rasterization$"),
+        ("ashawkey/diff-gaussian-rasterization.git@d986da0", Kind.SERVED, "run the program with ANY3D_DGR=depth"),
+        ("someone/diff-gaussian-rasterization", Kind.SERVED, "if the program unpacks four"),
+        ("JonathonLuiten/diff-gaussian-rasterization-w-depth.git", Kind.BLOCKS, "other outputs"),
+        ("a/diff-gaussian-rasterization-w-depth#egg=diff_gaussian_rasterization", Kind.BLOCKS, "other outputs"),
+        ("ingra14m/depth-diff-gaussian-rasterization", Kind.BLOCKS, "other outputs"),
+        ("hbb1/diff-surfel-rasterization", Kind.BLOCKS, "2D Gaussians"),
+        ("JeffreyXiang/nvdiffrec.git@renderutils", Kind.BLOCKS, "CUDA extension"),
+    ],
+)
+def test_forks_of_the_rasterizer_are_told_apart(source, kind, advice, plan):
+    (verdict,) = plan(f"git+https://example.com/{source}").dropped.values()
+    assert verdict.kind is kind and re.search(advice, verdict.reason)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("triton-windows\npytorch-triton-xpu", ["triton-windows"]),
+        ("nerfacc==0.5.2", ["nerfacc==0.5.2"]),
+        ("git+https://example.com/a/nerfacc.git@v0.5.2", ["nerfacc"]),
+        ("onnxruntime_gpu\npillow-simd", ["onnxruntime", "pillow"]),
+        ("rembg[gpu]==2.0", ["rembg[gpu]==2.0", "onnxruntime"]),
+        ("torch_scatter\n-f https://data.pyg.org/whl/torch-2.13.0+cpu.html", ["torch_scatter"]),
+        ("torch_scatter\n-f https://data.pyg.org/whl/torch-2.1.0+cpu.html\ncupy-cuda12x", []),
+    ],
+)
+def test_what_works_without_cuda_is_kept_or_takes_its_place(text, expected, plan):
+    assert plan(text).requirements == expected
+
+
+def test_beside_a_cuda_build_of_pytorch_prebuilt_cuda_packages_stay(plan, monkeypatch):
+    monkeypatch.setattr(packages, "installed_build", lambda: TorchBuild("2.13.0+cu130", "", "13.0"))
+    assert plan("cupy-cuda13x\nonnxruntime-gpu\ndiso").requirements == ["cupy-cuda13x", "onnxruntime-gpu"]
+
+
+def test_options_are_read_as_pip_reads_them(plan):
+    made = plan("--extra-index file:///wheels\n--all-releases :all:\n--prefer\nsix --config-settings a=b")
+    assert made.options == ["--extra-index-url file:///wheels", "--all-releases :all:", "--prefer-binary"]
+
+
+def test_an_include_by_url_is_followed(plan, tmp_path):
+    (tmp_path / "more.txt").write_text("-r last.txt\nkaolin")
+    (tmp_path / "last.txt").write_text("six")
+    made = plan(f"-r {(tmp_path / 'more.txt').as_uri()}")
+    assert (made.requirements, list(made.dropped)) == (["six"], ["kaolin"])
+
+
+def test_a_pin_that_this_python_has_no_wheel_for_is_named(plan):
+    assert list(plan("numpy==1.19.5\nsix==1.0").doubts) == ["numpy==1.19.5"] and not plan("numpy==2.3.5").doubts
+
+
+@pytest.mark.parametrize("name", LISTS)
+def test_our_lists_need_no_git_and_state_their_pythons(name):
+    assert "git+" not in LISTS[name].read_text() and python_range(LISTS[name]).contains("3.11")
+    assert not python_range(LISTS[name]).contains("3.9")
+
+
+def test_a_list_is_refused_on_a_python_outside_its_range(monkeypatch, capsys):
+    monkeypatch.setattr(platform, "python_version", lambda: "3.12.1")
+    monkeypatch.setattr(host, "system_name", lambda: "Windows")
+    assert main(["install", "instantmesh"]) == 1 and "<3.12" in capsys.readouterr().err
+
+
+def test_without_git_a_repository_becomes_its_archive(monkeypatch):
+    line = "a @ git+https://github.com/b/c.git@1f#subdirectory=d"
+    monkeypatch.setenv("PATH", "")
+    assert without_git(line) == "a @ https://github.com/b/c/archive/1f.zip#subdirectory=d"
+    assert without_git("git+https://github.com/b/c") == "https://github.com/b/c/archive/HEAD.zip"

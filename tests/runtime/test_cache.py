@@ -6,7 +6,8 @@ import sys
 import pytest
 import torch
 
-from any3d.runtime import Program
+from any3d.errors import ToolchainError
+from any3d.runtime import Program, cxx
 from any3d.runtime.cxx import CpuTarget
 
 SOURCE = '#pragma any3d generic\n#include "value.h"\nKERNEL put(int* out) { *out = VALUE; }\n'
@@ -89,3 +90,23 @@ print(out.item())
         print(file=child.stdin, flush=True)
     assert [child.communicate(timeout=120)[0] for child in children] == ["7\n"] * 8
     assert [name[-4:] for name in os.listdir(cache)] == [".bin"]
+
+
+def test_a_warm_cache_needs_no_compiler(cache, monkeypatch):
+    assert run_put(cache) == 7
+    monkeypatch.setattr(cxx, "find_compiler", lambda chosen: None)
+    assert run_put(cache) == 7
+    (cache.parent / "value.h").write_text("#define VALUE 8\n")
+    with pytest.raises(ToolchainError, match=r"needs GCC or Clang.*pip install ziglang"):
+        run_put(cache)
+
+
+@pytest.mark.parametrize("limit", [4096, 14_000], ids=["for the source", "for the library"])
+def test_a_full_temporary_folder_is_named(limit, cache):
+    script = f"""
+import resource, torch
+from any3d.runtime import Program
+resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))
+Program({str(cache.parent / "put.hip")!r}).kernel("put", torch.device("cpu"))"""
+    last_line = subprocess.run([sys.executable, "-Bc", script], capture_output=True, text=True).stderr.splitlines()[-1]
+    assert "ToolchainError" in last_line and "TMPDIR" in last_line

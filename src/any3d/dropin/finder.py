@@ -28,11 +28,9 @@ class Finder:
             return None
         if name == library.name:
             return _package_spec(library)
-        if path and path[0].startswith(library.folder):
-            return _submodule_spec(name, path)
-        if (name in library.replaces or name in library.overlays) and not is_left_alone(library):
-            return _part_spec(library, name, path)
-        return None
+        if name in library.replaces or name in library.overlays:
+            return None if is_left_alone(library) else _part_spec(library, name, path)
+        return _submodule_spec(name, path) if path and next(iter(path)).startswith(library.folder) else None
 
     def find_distributions(self, context: object = None) -> list[object]:
         from any3d.dropin.metadata import answer

@@ -15,9 +15,9 @@ _SAME_ON_PYPI = """
     accelerate addict aiohttp black click configargparse cython datasets diffusers easydict einops flake8 ftfy fvcore
     gdown gradio h5py huggingface-hub hydra-core imageio imageio-ffmpeg iopath ipykernel ipython ipywidgets jinja2
     joblib jupyter jupyterlab kornia lpips matplotlib natsort networkx ninja notebook numba numpy omegaconf open3d
-    packaging pandas peft pillow plotly plyfile protobuf psutil pybind11 pytest pytorch-lightning pyyaml requests rich
-    safetensors scikit-image scikit-learn scipy seaborn setuptools shapely six sympy tensorboard tensorboardx termcolor
-    timm torchmetrics tqdm transformers trimesh typing-extensions wandb wheel yacs yapf
+    packaging pandas peft pillow plotly plyfile protobuf psutil pybind11 pytest pytorch-lightning pyyaml regex requests
+    rich safetensors scikit-image scikit-learn scipy seaborn setuptools shapely six sympy tensorboard tensorboardx
+    termcolor timm torchmetrics tqdm transformers trimesh typing-extensions wandb wheel yacs yapf
 """.split()  # noqa: SIM905
 _RENAMED = {
     "pytorch": "torch",

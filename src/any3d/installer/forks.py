@@ -14,7 +14,7 @@ _TWO_OR_THREE_OUTPUTS = re.compile(r"graphdeco-inria|autonomousvision|mip-splatt
 def unserved_fork(names: tuple[str, ...], source: str) -> str | None:
     """What this is, if it is a fork with an interface that we do not serve."""
     renamed = any(_NAME in name and name != _NAME for name in names)
-    is_port = any(re.fullmatch(rf"{_NAME}-(rocm|hip|amd|windows)", name) for name in names)
+    is_port = any(re.fullmatch(rf"(amd|rocm)-{_NAME}|{_NAME}-(rocm|hip|amd|windows|cu\d+)", name) for name in names)
     if (renamed and not is_port) or (_NAME in names and "slothfulxtx" in source):
         return "a fork of the Gaussian rasterizer with other outputs than any3d's flavours have"
     return None
@@ -31,3 +31,9 @@ def setting_for(library: Library, source: str) -> str:
     except (OSError, ValueError):
         return _UNKNOWN
     return _DEPTH if re.search(r"return \w+, radii, \w*depth\w*, \w*alpha", wrapper) else ""
+
+
+def unpacks_depth_and_alpha(program: bytes) -> bool:
+    """Whether this Python source takes four outputs from the rasterizer, as the programs for ashawkey's fork do."""
+    call = rb"(?m)^[ \t]*\(?\w+, *\w+, *\w+, *\w+\)? *= *[\w.]*rasterizer\("
+    return b"diff_gaussian_rasterization" in program and re.search(call, program) is not None

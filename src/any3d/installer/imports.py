@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from any3d.installer import packages, sources
+from any3d.installer import forks, packages, sources
 from any3d.installer.packages import Extension, Kind, Verdict
 from any3d.installer.plan import Plan
 
@@ -22,10 +22,11 @@ _LARGEST_FILE = 2**20
 _NOT_THE_PROJECT = re.compile(r"\..*|site-packages|node_modules|__pycache__|build|tests?|benchmarks?|docs?")
 _HOLDS_LISTS = "requirements", "environments", "envs"
 _MODULES = {module: extension for extension in packages.EXTENSIONS for module in extension.modules.split()}
+_IMPORT = re.compile(rb"(?m)^[ \t]*(?:from|import) .*")
 _MENTION = re.compile("|".join(_MODULES).encode())
 
 # How much a program depends on an import.
-_OPTIONAL, _WHEN_CALLED, _AT_START = range(3)
+_OPTIONAL, _FOR_AN_OPTION, _WHEN_CALLED, _AT_START = range(4)
 
 
 class _Use(NamedTuple):
@@ -44,27 +45,38 @@ def add_findings(plan: Plan, files: list[Path]) -> None:
         plan.notes[str(folder)] = f"it has over {MOST_FILES} files, so its imports were not looked at"
     if not paths:
         return
-    builds = [path.parent for path in paths if path.name == "setup.py" and sources.builds_cuda(path.parent)]
-    uses = _find_uses(folder, paths)
+    texts = {path.relative_to(folder): _read(path) for path in paths}
+    uses = _find_uses(texts)
     listed = {module for text in plan.dropped for module in _modules_of(plan, text)}
     # A file from another folder may be another project's, of whose imports nothing is known.
     for text in plan.extensions if all(file.resolve().is_relative_to(folder) for file in files) else ():
         _correct_listed(plan, text, [uses[module] for module in _modules_of(plan, text) if module in uses])
-    built = {canonicalize_name(build.name) for build in builds}
     for module, use in uses.items():
-        verdict = plan.judge((canonicalize_name(module),), "")
-        if module in listed or verdict is None or verdict.kind is not Kind.BLOCKS or use.need == _OPTIONAL:
-            continue
-        if use.need == _AT_START or canonicalize_name(module) in built:
-            plan.dropped[module] = verdict._replace(reason=f"{verdict.reason}. {use.place} imports it")
-        else:
-            plan.notes[module] = f"not served, and imported only when {use.place} runs"
-    for build in builds:
-        name = canonicalize_name(build.name)
-        is_named = any(name in canonicalize_name(text) for text in plan.dropped)
-        if not is_named and not packages.library_named((name,)) and not packages.extension_named((name,)):
-            script = (build / "setup.py").relative_to(folder).as_posix()
-            plan.dropped[script] = Verdict(Kind.BLOCKS, f"it builds a CUDA extension; {sources.BUILD_IT}")
+        if module not in listed:
+            _add_unlisted(plan, module, use)
+    for path, data in texts.items():
+        if path.name == "setup.py" and sources.builds_cuda(folder / path.parent):
+            _add_own_extension(plan, path, canonicalize_name((folder / path).parent.name))
+        elif forks.unpacks_depth_and_alpha(data):
+            plan.notes.setdefault(
+                "ANY3D_DGR=depth", f"set it, since {path.as_posix()} takes four outputs of the rasterizer"
+            )
+
+
+def _add_unlisted(plan: Plan, module: str, use: _Use) -> None:
+    verdict = plan.judge((canonicalize_name(module),), "")
+    if verdict is None or verdict.kind is not Kind.BLOCKS or use.need == _OPTIONAL:
+        return
+    if use.need == _FOR_AN_OPTION:
+        plan.notes[module] = f"not served, and needed only for an option, at {use.place}"
+    else:
+        plan.dropped[module] = verdict._replace(reason=f"{verdict.reason}. {use.place} imports it")
+
+
+def _add_own_extension(plan: Plan, script: Path, name: str) -> None:
+    is_named = any(name in canonicalize_name(text) for text in plan.dropped)
+    if not is_named and not packages.library_named((name,)) and not packages.extension_named((name,)):
+        plan.dropped[script.as_posix()] = sources.CUDA_FOLDER
 
 
 def _modules_of(plan: Plan, text: str) -> list[str]:
@@ -82,6 +94,8 @@ def _correct_listed(plan: Plan, text: str, uses: list[_Use]) -> None:
         plan.dropped[text] = Verdict(Kind.UNNEEDED, f"{what}, which the project's own files never import")
     elif max(uses).need == _OPTIONAL:
         plan.dropped[text] = Verdict(Kind.UNNEEDED, f"{what}, which {max(uses).place} can do without")
+    elif max(uses).need == _FOR_AN_OPTION:
+        plan.dropped[text] = Verdict(Kind.UNNEEDED, f"{what}, needed only for an option, at {max(uses).place}")
 
 
 def _python_files(folder: Path) -> list[Path] | None:
@@ -96,27 +110,38 @@ def _python_files(folder: Path) -> list[Path] | None:
     return found
 
 
-def _find_uses(folder: Path, paths: list[Path]) -> dict[str, _Use]:
+def _read(path: Path) -> bytes:
+    try:
+        is_test = path.name.startswith("test_")
+        return path.read_bytes() if not is_test and path.is_file() and path.stat().st_size <= _LARGEST_FILE else b""
+    except OSError:
+        return b""
+
+
+def _find_uses(texts: dict[Path, bytes]) -> dict[str, _Use]:
     """The strongest use of each module that belongs to a known extension."""
+    imported = {word for data in texts.values() for line in _IMPORT.findall(data) for word in re.findall(rb"\w+", line)}
     uses: dict[str, _Use] = {}
-    for path in paths:
-        name = path.relative_to(folder)
-        for module, line, need in _imports(_parse(path).body, _AT_START):
-            is_its_own = canonicalize_name(module.removesuffix("_kernel")) in map(canonicalize_name, name.parts)
+    for path, data in texts.items():
+        # A file that nothing imports by name, and that is no script, is one of several back ends.
+        is_start = len(path.parts) == 1 or path.stem == "__init__" or b"__main__" in data
+        is_reached = is_start or os.fsencode(path.stem) in imported
+        for module, line, need in _imports(_parse(data), _AT_START if is_reached else _WHEN_CALLED):
+            need = _FOR_AN_OPTION if need == _WHEN_CALLED and module in packages.BEHIND_OPTIONS else need
+            is_its_own = canonicalize_name(module.removesuffix("_kernel")) in map(canonicalize_name, path.parts)
             if module in _MODULES and not is_its_own and (module not in uses or need > uses[module].need):
-                uses[module] = _Use(need, f"{name.as_posix()}:{line}")
+                uses[module] = _Use(need, f"{path.as_posix()}:{line}")
     return uses
 
 
-def _parse(path: Path) -> ast.Module:
-    """An empty module for a file that names no extension, or that Python could not run either."""
+def _parse(data: bytes) -> list[ast.stmt]:
+    """Nothing for a file that names no extension, or that Python could not run either."""
     try:
-        data = path.read_bytes() if path.is_file() and path.stat().st_size <= _LARGEST_FILE else b""
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # such as of a bad escape in one of the project's strings
-            return ast.parse(data if _MENTION.search(data) else "")
-    except (OSError, SyntaxError, ValueError, RecursionError):
-        return ast.parse("")
+            return ast.parse(data).body if _MENTION.search(data) else []
+    except (SyntaxError, ValueError, RecursionError):
+        return []
 
 
 def _imports(nodes: list[ast.stmt], need: int) -> Iterator[tuple[str, int, int]]:
@@ -127,8 +152,8 @@ def _imports(nodes: list[ast.stmt], need: int) -> Iterator[tuple[str, int, int]]
         elif isinstance(node, ast.ImportFrom) and not node.level:
             yield (node.module or "").partition(".")[0], node.lineno, need
         elif isinstance(node, ast.Try):
-            raises = any(isinstance(part, ast.Raise) for handler in node.handlers for part in ast.walk(handler))
-            yield from _imports(node.body, need if raises or not node.handlers else _OPTIONAL)
+            goes_on = any(not isinstance(handler.body[-1], ast.Raise) for handler in node.handlers)
+            yield from _imports(node.body, _OPTIONAL if goes_on else need)
             rest = [statement for handler in node.handlers for statement in handler.body]
             yield from _imports([*rest, *node.orelse, *node.finalbody], min(need, _WHEN_CALLED))
         else:

@@ -38,6 +38,12 @@ class Extension(NamedTuple):
     """Whether pip finds wheels of it that work beside any CUDA build of PyTorch."""
 
 
+BEHIND_OPTIONS = {
+    *("torch_cluster", "diso", "vox2seq", "diffoctreerast", "torchsparse", "MinkowskiEngine", "tinycudann"),
+    *("fused_bilagrid", "flash_attn_3", "flash_attn_interface", "tensorrt"),
+}
+"""Modules that programs need only for an option or a second back end, unless they import them at their start."""
+
 _SPARSE = "sparse convolution, where spconv cannot be chosen instead"
 PYG = Extension(
     r"torch-(scatter|cluster|sparse|spline-conv)|pytorch-(scatter|cluster|sparse|spline-conv)|pyg-lib",

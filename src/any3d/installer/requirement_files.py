@@ -154,7 +154,7 @@ def _included(origin: str, parent: str, value: str) -> str:
 
 def read_package(origin: str, text: str, is_constraint: bool = False) -> Iterator[Package]:
     """The package that a line names, or nothing if the line's marker is false."""
-    wanted = re.split(r"\s+(?:--(?:hash|config-settings|global-option)|-C)\b", _EDITABLE.sub("", text))[0]
+    wanted = re.split(r"\s+--?[a-zA-Z]", _EDITABLE.sub("", text))[0]  # options for this line may follow
     try:
         if _is_location(wanted):
             version, _, condition = wanted.partition("; " if _URL.match(wanted) else ";")

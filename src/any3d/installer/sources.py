@@ -10,6 +10,7 @@ from any3d.installer.packages import Kind, Verdict
 
 _GITHUB = re.compile(r"git\+(https://github\.com/[\w.-]+/[\w.-]+?)(?:\.git)?/?(?:@([^#\s]+))?(?=[#\s]|$)")
 BUILD_IT = "'any3d port' and 'pip install --no-build-isolation' may build it"
+CUDA_FOLDER = Verdict(Kind.BLOCKS, f"it builds a CUDA extension; {BUILD_IT}")
 
 
 def builds_cuda(folder: Path) -> bool:
@@ -24,9 +25,7 @@ def judge_folder(location: str) -> Verdict | None:
     """`location` is a path, perhaps with extras. Anything else gives None."""
     path = re.sub(r"\[[^]]*\]$", "", location)
     folder = Path(url2pathname(urlsplit(path).path) if path.startswith("file:") else path)
-    if re.search(r"^\.|[/\\]", location) and builds_cuda(folder):
-        return Verdict(Kind.BLOCKS, f"it builds a CUDA extension; {BUILD_IT}")
-    return None
+    return CUDA_FOLDER if re.search(r"^\.|[/\\]", location) and builds_cuda(folder) else None
 
 
 def without_git(text: str) -> str:

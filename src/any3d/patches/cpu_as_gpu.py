@@ -29,6 +29,7 @@ def replace_torch_cuda() -> None:
     vars(torch.cuda.random).update(random)
     vars(torch.cuda.nvtx).update(_each_always(0, "range_push range_pop range_start range_end mark"))
     torch.cuda.default_generators = (torch.default_generator,)
+    torch.Tensor.record_stream = _always(None)  # type: ignore[method-assign]
     # The classes themselves stay, since PyTorch checks their bases.
     torch.cuda.Event.__new__ = lambda *args, **kwargs: _Event()  # type: ignore[method-assign]
     torch.cuda.Stream.__new__ = lambda *args, **kwargs: _Stream()  # type: ignore[method-assign]

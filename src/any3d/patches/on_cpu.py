@@ -40,8 +40,6 @@ class _Redirect(TorchFunctionMode):
         kwargs = dict(kwargs or {})
         if func is torch.Tensor.cuda or func is torch.Tensor.pin_memory:
             return args[0]
-        if func is torch.Tensor.record_stream:
-            return None
         if func is torch.device:
             return (
                 _CPU

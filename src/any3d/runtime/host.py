@@ -43,7 +43,11 @@ def _system_folder() -> Path:
 
 COMPILER_ADVICE = "install LLVM or MSYS2's g++" if IS_WINDOWS else "from your system, as with 'apt install g++'"
 TRITON_ADVICE = "pip install triton-windows" if IS_WINDOWS else "get it from the index that your PyTorch came from"
-BARE_DLL_TARGET = ("--target=x86_64-pc-windows-msvc", "-fno-ms-compatibility", "-fno-delayed-template-parsing")
+BARE_DLL_TARGET = (
+    "--target=x86_64-pc-windows-msvc",
+    *("-fno-ms-compatibility", "-fno-delayed-template-parsing"),  # read C++ as on every other system
+    "-fms-compatibility-version=19.20",  # for later ones, each thread-local variable calls into the C runtime
+)
 
 
 def shared_library_options() -> list[str]:

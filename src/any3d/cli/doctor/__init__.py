@@ -157,4 +157,4 @@ def _read_answers(lines: Iterator[str], answers: "queue.SimpleQueue[Row | None]"
 
 def _print_row(row: Row) -> None:
     lines = [*row["detail"].splitlines(), *([f"-> {row['advice']}"] if row.get("advice") else [])]
-    print(f"{row['status']}  {row['name']:<27} " + f"\n{'':6}".join(lines), flush=True)
+    print(f"{row['status']}  {row['name']:<34} " + f"\n{'':6}".join(lines), flush=True)

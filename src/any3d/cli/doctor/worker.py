@@ -59,7 +59,7 @@ def run_check(name: str, device_name: str) -> Row:
         if device_name != "cpu":
             torch.cuda.empty_cache()  # other workers share the card
     if error <= check.tolerance:
-        return {"status": "PASS", "detail": f"error {error:.0e}" if error else "exact"}
+        return {"status": "PASS", "detail": f"error {error:.0e}" if error else "ok"}
     return {
         "status": "FAIL",
         "detail": f"wrong result: error {error:.1e} > {check.tolerance:.0e}",
