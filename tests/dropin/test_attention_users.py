@@ -91,6 +91,7 @@ def test_an_installed_original_is_left_alone_only_if_it_works(original, only, is
 PROBES = r"""
 import importlib.metadata, json, re, sys, torch
 from unittest import mock
+sys.modules["kernels"] = None  # the environment's is too new for the old releases, which can do without
 from transformers import CLIPTextModel, LlamaModel, utils
 with mock.patch("torch.cuda.is_available", lambda: True), mock.patch("torch.version.hip", "7.2"):
     probes = {name: getattr(utils.import_utils, name) for name in dir(utils.import_utils) if "is_flash_attn" in name}

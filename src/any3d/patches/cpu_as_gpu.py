@@ -27,6 +27,7 @@ def replace_torch_cuda() -> None:
     vars(torch.cuda).update(_device_functions() | _stream_functions() | memory | random | tensor_types)
     vars(torch.cuda.memory).update(memory)
     vars(torch.cuda.random).update(random)
+    vars(torch.cpu).update(random)  # where `fork_rng` looks for them in a build for the CPU
     vars(torch.cuda.nvtx).update(_each_always(0, "range_push range_pop range_start range_end mark"))
     torch.cuda.default_generators = (torch.default_generator,)
     torch.Tensor.record_stream = _always(None)  # type: ignore[method-assign]
