@@ -59,6 +59,11 @@ class Machine:
         assert run.returncode == status, text
         return text
 
+    def shut_down(self):
+        server = WINE / "root/usr/lib/wine/wineserver"
+        for option in ("--kill", "--wait"):
+            subprocess.run([server, option], env=os.environ | {"WINEPREFIX": str(self.prefix)})
+
     def any3d(self, *arguments, **options):
         return self.run(self.python.with_name("any3d.exe"), *arguments, **options)
 
@@ -66,6 +71,7 @@ class Machine:
         """A Python laid out as ComfyUI portable's: a `._pth` file, pip, PyTorch, and no any3d."""
         folder = self.home / "portable/python_embeded"
         shutil.copytree(WINE / "cpython", folder, ignore=shutil.ignore_patterns("site-packages", "Library"))
+        shutil.copytree(WINE / "cpython/Library/bin", folder, dirs_exist_ok=True)  # conda keeps some DLLs apart
         ours = shutil.ignore_patterns("any3d", "any3d-*", "zz-any3d*")
         shutil.copytree(self.packages, folder / "Lib/site-packages", ignore=ours, copy_function=os.link)
         (folder / "python311._pth").write_text("Lib\nDLLs\n.\nimport site\n")

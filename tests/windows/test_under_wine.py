@@ -52,6 +52,7 @@ def windows(tmp_path_factory):
     (machine.home / "work/triangle.py").write_text(TRIANGLE)
     (machine.home / "work/beside.py").touch()
     yield machine
+    machine.shut_down()
     shutil.rmtree(folder)
 
 

@@ -24,10 +24,9 @@ def is_available(platform: str) -> bool:
     if wants_hip is not None:
         return torch.cuda.is_available() and bool(torch.version.hip) == wants_hip
     try:
-        CpuTarget(1)
+        return CpuTarget(1).driver is not None
     except ToolchainError:
         return False
-    return True
 
 
 class Session:
