@@ -22,11 +22,11 @@ def test_every_kernel_is_launched_by_some_check():
     class Watching(CpuBackend):
         def load(self, source, binary):
             def watched(name, launch):
-                return lambda *arguments: (launched.add(name), launch(*arguments))
+                return lambda *arguments: (launched.add((source.path, name)), launch(*arguments))
 
             return {name: watched(name, launch) for name, launch in super().load(source, binary).items()}
 
     with serving(torch.device("cpu"), Watching()):
         for check in OURS.values():
             check.run(torch.device("cpu"))
-    assert launched == {name for source in package_sources() for name in source.signatures}
+    assert launched == {(source.path, name) for source in package_sources() for name in source.signatures}

@@ -7,12 +7,12 @@ import torch
 
 import any3d
 from any3d import checking
+from any3d.op.cases import CASES
 from any3d.runtime.cpu import CpuBackend
 from any3d.runtime.devices import serving
 
-CHECKS = {name: check for name, check in checking.all_checks().items() if not name.startswith(("PyTorch", "attend"))}
-SUMMING = ["rasterize", "interpolate", "texture", "antialias", "splat project", "splat blend", "rasterize_fragments"]
-SUMMING += ["sg_inner_product"]
+checking.all_checks()
+CHECKS = {name: checking.CHECKS[name] for name in CASES}
 TOTAL = any3d.Kernel("""
 KERNEL total(const float* terms, FloatSum* sums, int* visits, int per_sum, i64 count) {
   const i64 i = thread_index();
@@ -39,8 +39,8 @@ def results_of(name, device, monkeypatch):
     return seen
 
 
-@pytest.mark.parametrize("name", SUMMING)
-def test_gradients_are_right_and_equal_in_any_order_of_lanes(name, monkeypatch):
+@pytest.mark.parametrize("name", CHECKS)
+def test_results_are_right_and_equal_in_any_order_of_lanes(name, monkeypatch):
     runs = []
     for order in ("forward", "reverse"):
         with serving(cpu := torch.device("cpu"), CpuBackend(32, order)):
@@ -51,7 +51,7 @@ def test_gradients_are_right_and_equal_in_any_order_of_lanes(name, monkeypatch):
 @pytest.mark.parametrize("name", CHECKS)
 def test_results_repeat_on_the_gpu(name, gpu, monkeypatch):
     first, *others = (results_of(name, gpu, monkeypatch) for _ in range(5))
-    assert all(all(map(torch.equal, first, other)) for other in others)
+    assert first and all(all(map(torch.equal, first, other)) for other in others)
 
 
 def test_a_sum_is_as_exact_as_a_float_at_any_size_and_other_outputs_are_written_once(every_device):

@@ -17,11 +17,12 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["Graph", "Kernel", "Session", "__version__", "capture", "install", "is_available", "register_op"]
 
-_LAZY_PACKAGES = ("attention", "geometry", "mesh", "sparse", "splat")
+FAMILIES = ("mesh", "soft", "splat", "sparse", "attention", "points", "light")
+"""The packages of ops. Each has a module `twins`, with the references and the cases of its ops."""
 
 
 def __getattr__(name: str) -> "Any":
-    if name in _LAZY_PACKAGES:
+    if name in FAMILIES or name == "geometry":
         return importlib.import_module(f"{__name__}.{name}")
     if name in __all__:
         return getattr(importlib.import_module(f"{__name__}.custom"), name)

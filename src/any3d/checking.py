@@ -1,16 +1,17 @@
 """Self-checks: small real computations on a device, compared with a reference.
 
-Each package lists its own in a module named `checks`, as `CHECKS`. `any3d doctor` runs them all, and a test requires
-that together they launch every kernel in the package.
+Each op has one from its case, in its family's `twins`, and what is no op adds its own to `CHECKS`. `any3d doctor` runs
+them all, and a test requires that together they launch every kernel in the package.
 """
 
 import importlib
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+
+import any3d
 
 REPORT_IT = "Please report this with the output of 'any3d doctor --json'."
 
@@ -26,11 +27,15 @@ class Check(NamedTuple):
     advice: str = REPORT_IT
 
 
+CHECKS: dict[str, Check] = {}
+"""Those of the modules that have been imported."""
+
+
 def all_checks() -> dict[str, Check]:
-    root, checks = Path(__file__).parent, {}
-    for path in sorted(root.rglob("checks.py")):
-        checks.update(importlib.import_module(".".join(path.relative_to(root.parent).with_suffix("").parts)).CHECKS)
-    return checks
+    twins = [f"any3d.{family}.twins" for family in any3d.FAMILIES]
+    for module in ("any3d.runtime.checks", *twins, "any3d.cli.doctor.checks"):
+        importlib.import_module(module)
+    return CHECKS
 
 
 def relative_error(got: Tensor, want: Tensor) -> float:
@@ -48,14 +53,17 @@ def twin_errors(
     ours = [value.detach().requires_grad_() for value in inputs]
     theirs = [value.detach().cpu().double().requires_grad_() for value in inputs]
     got, want = (out if isinstance(out, tuple) else (out,) for out in (op(*ours), twin(*theirs)))
+    errors = [relative_error(a, b) for a, b in zip(got, want, strict=True)]
+    if not inputs:
+        return errors, []
     cotangents = [torch.randn(out.shape) for out in want]
     grads = []
     for outputs, leaves in ((got, ours), (want, theirs)):
-        loss = torch.stack([(out * c.to(out)).sum() for out, c in zip(outputs, cotangents, strict=True)]).sum()
-        grads.append(torch.autograd.grad(loss, leaves, materialize_grads=True))
-    return list(map(relative_error, got, want)), list(map(relative_error, *grads))
+        loss = sum((out * c.to(out)).sum() for out, c in zip(outputs, cotangents, strict=True) if out.requires_grad)
+        grads.append(torch.autograd.grad(loss, leaves, materialize_grads=True))  # type: ignore[arg-type]
+    return errors, list(map(relative_error, *grads))
 
 
 def worst_twin_error(op: Callable[..., Any], twin: Callable[..., Any], inputs: Sequence[Tensor]) -> float:
     outputs, gradients = twin_errors(op, twin, inputs)
-    return max(*outputs, *gradients)
+    return max(outputs + gradients)

@@ -12,7 +12,19 @@ from any3d import mesh, splat
 from any3d.custom.capture import _close, _same
 from any3d.custom.effects import Effects
 from any3d.errors import CaptureError
+from conftest import GPU
+from custom.graph_stand_in import capturing_on_the_cpu
 from rlx import TRIPLE
+
+
+@pytest.fixture(params=["stand-in", GPU])
+def capturing(request):
+    """A device on which `capture` records and replays."""
+    if request.param == "gpu":
+        yield torch.device("cuda:0")
+    else:
+        with capturing_on_the_cpu() as device:
+            yield device
 
 
 def test_on_the_cpu_it_is_the_function_itself():
@@ -44,9 +56,12 @@ def test_a_value_that_is_not_finite_matches_only_itself(dtype, fast_device):
         assert not _same(rounded, want) and not _close(wrong, want)
 
 
-def test_a_mesh_step_replays_on_new_vertices(gpu):
-    (pos, tri), tex = scenes.torus(gpu), torch.rand(1, 64, 64, 3, device=gpu, requires_grad=True)
-    uv, other = torch.rand(pos.shape[-2], 2, device=gpu), scenes.torus(gpu, distance=1.2)[0].requires_grad_()
+def test_a_mesh_step_replays_on_new_vertices(capturing):
+    (pos, tri), tex = scenes.torus(capturing), torch.rand(1, 64, 64, 3, device=capturing, requires_grad=True)
+    uv, other = (
+        torch.rand(pos.shape[-2], 2, device=capturing),
+        scenes.torus(capturing, distance=1.2)[0].requires_grad_(),
+    )
 
     def step(pos, options):
         rast, rast_db = mesh.rasterize(pos, tri, options["size"])
@@ -61,10 +76,10 @@ def test_a_mesh_step_replays_on_new_vertices(gpu):
 
 
 @pytest.mark.parametrize("clears", [False, True])
-def test_backward_leaves_the_gradients_that_an_ordinary_call_would(clears, gpu):
+def test_backward_leaves_the_gradients_that_an_ordinary_call_would(clears, capturing):
     def run(wrap):
         torch.manual_seed(0)
-        weight, x, y = (torch.randn(4, device=gpu, requires_grad=True) for _ in range(3))
+        weight, x, y = (torch.randn(4, device=capturing, requires_grad=True) for _ in range(3))
 
         def step(x):
             weight.grad = None if clears else weight.grad
@@ -81,10 +96,12 @@ def test_backward_leaves_the_gradients_that_an_ordinary_call_would(clears, gpu):
     assert_close(run(any3d.capture), run(lambda step, x: step))
 
 
-def test_an_optimiser_steps_inside_it(gpu):
+def test_an_optimiser_steps_inside_it(capturing):
     def train(wrap):
-        weight, goal = torch.zeros(4, device=gpu, requires_grad=True), torch.arange(4.0, device=gpu)
-        optimiser = torch.optim.Adam([weight], 0.1, capturable=True)
+        weight, goal = torch.zeros(4, device=capturing, requires_grad=True), torch.arange(4.0, device=capturing)
+        optimiser = (
+            torch.optim.Adam([weight], 0.1, capturable=True) if weight.is_cuda else torch.optim.SGD([weight], 0.1, 0.9)
+        )
 
         def step(weight, goal):
             optimiser.zero_grad()
@@ -117,31 +134,24 @@ def test_a_nan_that_a_bare_kernel_writes_is_undone_and_then_replayed(gpu):
     assert weight.isnan().all() and other.isnan().all()
 
 
-def test_random_numbers_are_drawn_anew(gpu):
-    captured = any3d.capture(torch.rand_like, x := torch.ones(9, device=gpu))
+def test_random_numbers_are_drawn_anew(capturing):
+    captured = any3d.capture(torch.rand_like, x := torch.ones(9, device=capturing))
     assert not torch.equal(captured(x), captured(x))
 
 
 def test_what_cannot_be_captured_is_refused_and_leaves_the_device_working(gpu):
-    x, counter = torch.rand(5, 3, device=gpu), itertools.count()
+    x = torch.rand(5, 3, device=gpu)
     with pytest.raises(CaptureError, match=r"(?s)waits for the GPU at .*test_capture.py.*x\[x > 0.5\]"):
         any3d.capture(lambda x: x[x > 0.5], x)
     with pytest.raises(CaptureError, match=r"waits for the GPU at .*neighbours\.py"):
         any3d.capture(splat.neighbour_distances, x)
-    with pytest.raises(CaptureError, match="differs from an ordinary call"):
-        any3d.capture(lambda x: x + next(counter), x)
-    factors = iter([0.0, 0.0, nan])  # the third call is the one that is recorded
-    with pytest.raises(CaptureError, match="differs from an ordinary call"):
-        any3d.capture(lambda x: x * next(factors), x)
-    with pytest.raises(CaptureError, match="can only give tensors"):
-        any3d.capture(lambda x: random.random(), x)
     with pytest.raises(CaptureError, match="ranges must be on cuda"):
         any3d.capture(lambda x: mesh.rasterize(x.new_ones(3, 4), x.int(), (4, 4), torch.tensor([[0, 1]])), x)
     assert torch.equal(any3d.capture(torch.neg, x)(x), -x) and torch.rand(1, device=gpu) < 1
 
 
-def test_changed_arguments_are_named(gpu):
-    captured = any3d.capture(torch.mul, x := torch.ones(3, device=gpu), 2)
+def test_changed_arguments_are_named(capturing):
+    captured = any3d.capture(torch.mul, x := torch.ones(3, device=capturing), 2)
     for arguments, message in [
         ((x[:2], 2), r"\(3,\).*got \(\(2,\)"),
         ((x.half(), 2), "float16"),
@@ -151,3 +161,14 @@ def test_changed_arguments_are_named(gpu):
             captured(*arguments)
     with pytest.raises(TypeError, match="takes 2 arguments, got 1"):
         captured(x)
+
+
+def test_a_function_that_depends_on_pythons_state_is_refused(capturing):
+    x, counter = torch.rand(5, 3, device=capturing), itertools.count()
+    with pytest.raises(CaptureError, match="differs from an ordinary call"):
+        any3d.capture(lambda x: x + next(counter), x)
+    factors = iter([0.0, 0.0, nan])  # the third call is the one that is recorded
+    with pytest.raises(CaptureError, match="differs from an ordinary call"):
+        any3d.capture(lambda x: x * next(factors), x)
+    with pytest.raises(CaptureError, match="can only give tensors"):
+        any3d.capture(lambda x: random.random(), x)

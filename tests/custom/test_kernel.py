@@ -164,3 +164,12 @@ def test_a_wrong_call_is_named_before_anything_runs(arguments, parameters, error
     with pytest.raises(error, match=message):
         any3d.Kernel(SCALE, FACTOR=3)(*arguments, **parameters)
     assert X.tolist() == [1] * 4
+
+
+def test_a_kernel_declared_twice_with_different_types_is_refused_and_never_bound_wrongly():
+    text = "#if WIDE\nKERNEL k(double* x, double s) { *x = s; }\n#else\nKERNEL k(double* x, %s s) { *x = s; }\n#endif"
+    x = torch.zeros(1, dtype=torch.float64)
+    with pytest.raises(CompileError, match="two different lists of parameters"):
+        any3d.Kernel(text % "float")(x, 0.1, WIDE=1)
+    any3d.Kernel(text % "double")(x, 0.1, WIDE=1)
+    assert x.item() == 0.1

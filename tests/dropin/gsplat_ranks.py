@@ -5,7 +5,7 @@ import torch
 import torch.distributed as dist
 
 from any3d.checking import relative_error
-from any3d.splat.checks import SIZE, random_scene
+from any3d.splat.twins.scene import SIZE, random_scene
 
 dist.init_process_group("gloo")
 rank = dist.get_rank()

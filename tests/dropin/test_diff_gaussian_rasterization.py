@@ -5,7 +5,7 @@ import torch
 from diff_gaussian_rasterization import GaussianRasterizationSettings, GaussianRasterizer
 
 from any3d.checking import relative_error
-from any3d.splat.checks import random_scene
+from any3d.splat.twins.scene import random_scene
 
 
 def rasterizer(device, **extra):

@@ -15,7 +15,7 @@ from gsplat.relocation import compute_relocation
 
 from any3d.checking import relative_error
 from any3d.dropin.gsplat_parts import intersections, stages
-from any3d.splat.checks import SIZE, random_scene
+from any3d.splat.twins.scene import SIZE, random_scene
 from scenes import SPLAT_GRADIENT_NOISE
 
 

@@ -221,3 +221,15 @@ def test_what_is_lacking_says_so(square):
         Camera.from_args(view_matrix=torch.eye(4), fov_distance=1, width=8, height=8)
     with pytest.raises(TypeError, match="raw_materials=False"):
         render_mesh(camera_at(0, 0, 2), kal.io.obj.import_mesh(square, with_materials=True))
+
+
+def test_cameras_and_a_whole_render_compile():
+    def view(eye):
+        camera = Camera.from_args(eye=eye, at=eye * 0, up=torch.tensor([0, 1.0, 0]), fov=0.8, width=16, height=16)
+        camera.focal_x = camera.focal_x * 2
+        mesh = kal.rep.SurfaceMesh(vertices=torch.eye(3) - 0.3, faces=torch.tensor([[0, 1, 2]]))
+        return camera.view_projection_matrix(), render_mesh(camera, mesh)[RenderPass.render.name]
+
+    eye = torch.tensor([1.0, 2, 3])
+    assert view(eye)[1].any()
+    torch.testing.assert_close(torch.compile(view, backend="aot_eager")(eye), view(eye))

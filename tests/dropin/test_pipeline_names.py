@@ -47,6 +47,16 @@ xformers.ops: memory_efficient_attention
 """
 
 
+def needs_the_python_layer(owner, name):
+    """Without pytorch3d's own Python layer these can only be imported, as docs/compatibility.md says."""
+    return owner.startswith("pytorch3d") and owner != "pytorch3d.transforms" and name != "look_at_view_transform"
+
+
 @pytest.mark.parametrize(("owner", "names"), re.findall(r"(\S+): (.*(?:\n    .*)*)", NAMES), ids=lambda text: text[:30])
-def test_it_resolves(owner, names):
-    assert [name for name in names.split() if not hasattr(pkgutil.resolve_name(owner), name)] == []
+def test_it_resolves_and_is_no_placeholder(owner, names):
+    for name in names.split():
+        value = getattr(pkgutil.resolve_name(owner), name)
+        if type(value).__name__ == "_Absent":
+            assert needs_the_python_layer(owner, name), name
+            with pytest.raises(ImportError, match="any3d install pytorch3d"):
+                value()

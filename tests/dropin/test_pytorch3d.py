@@ -14,8 +14,8 @@ from pytorch3d.renderer import look_at_view_transform
 from torch.testing import assert_close
 
 from any3d import geometry
-from any3d.geometry.checks import random_faces
 from any3d.geometry.twins import knn_points
+from any3d.soft.twins import random_faces
 
 ORDERS = ["".join(axes) for axes in itertools.product("XYZ", repeat=3) if axes[1] not in axes[::2]]
 

@@ -19,7 +19,7 @@ from torch import nn
 
 from any3d.checking import relative_error
 from any3d.sparse import sites
-from any3d.sparse.checks import random_indices
+from any3d.sparse.twins import random_indices
 
 
 def tensor(device="cpu", axes=3, count=60, channels=5):

@@ -5,7 +5,7 @@ import spconv.pytorch as spconv
 import torch
 from spconv import constants
 
-from any3d.sparse.checks import random_indices
+from any3d.sparse.twins import random_indices
 
 FROM_KRSC = {
     "KRSC": lambda weight: weight,

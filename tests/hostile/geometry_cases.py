@@ -2,7 +2,8 @@ import torch
 
 from any3d import geometry
 from any3d.dropin.pytorch3d_parts import _C
-from any3d.geometry.checks import random_faces, random_lobes
+from any3d.light.twins import random_lobes
+from any3d.soft.twins import random_faces
 from hostile import values
 from hostile.values import backward, extent, flip, floats, indices, noise, pick, scalar, size, some, variant
 

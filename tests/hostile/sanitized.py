@@ -60,7 +60,7 @@ class _SanitizedTarget(CpuTarget):
 
 
 class SanitizedBackend(CpuBackend):
-    """For one thread only. It notes the name of each kernel that it launches.
+    """For one thread only. It notes the file and name of each kernel that it launches.
 
     On waves, ASan warns that it ignores a jump between stacks. No frame of a lane is abandoned, so that does no harm.
     """
@@ -74,7 +74,7 @@ class SanitizedBackend(CpuBackend):
 
     def load(self, source, binary):
         def watched(name, launch):
-            return lambda *arguments: (self.launched.add(name), launch(*arguments))
+            return lambda *arguments: (self.launched.add(f"{source.path}: {name}"), launch(*arguments))
 
         # A report can name a kernel's lines only while its library is still on disk.
         library = self._folder / f"{source.path.stem}-{hashlib.sha256(binary).hexdigest()[:16]}.so"

@@ -4,7 +4,7 @@ from any3d import splat
 from any3d.dropin.gsplat_parts import stages
 from any3d.dropin.gsplat_parts.backend import _C
 from any3d.splat import inria
-from any3d.splat.checks import random_scene
+from any3d.splat.twins.scene import random_scene
 from hostile import values
 from hostile.values import backward, extent, floats, indices, noise, pick, scalar, size, some, variant
 

@@ -23,8 +23,8 @@ ON_WAVES = "mesh_cases.rasterize", "mesh_cases.antialias", "splat_cases.blend_fo
 def jobs():
     if SEEDS:
         rounds = (1, SEEDS), (32, SEEDS // 20), (64, SEEDS // 20)
-        return [f"{name}:{wave}:{max(seeds, 20)}" for wave, seeds in rounds for name in MODULES]
-    return [*(f"{name}:1:60" for name in MODULES), *(f"{name}:64:6" for name in ON_WAVES)]
+        return [f"{name}:{wave}:{max(seeds, 20)}" for wave, seeds in rounds for name in (*MODULES, "registry_cases")]
+    return [*(f"{name}:1:60" for name in MODULES), "registry_cases:1:6", *(f"{name}:64:6" for name in ON_WAVES)]
 
 
 def run(folder, jobs):
@@ -41,7 +41,7 @@ def test_every_kernel_is_launched_on_hostile_values_and_survives(tmp_path):
     survivors, failures = run(tmp_path, jobs())
     assert not failures, "\n".join(f"{name}, {log[:3000]}" for name, log in failures.items())
     launched = {kernel for report in survivors.values() for kernel in report["launched"]}
-    assert launched == {name for source in package_sources() for name in source.signatures}
+    assert launched == {f"{source.path}: {name}" for source in package_sources() for name in source.signatures}
     assert not [name for name, report in survivors.items() if report["results"] < 0.4], "mostly refused"
 
 

@@ -5,33 +5,11 @@ import pytest
 import torch
 
 import scenes
-from any3d import mesh
-
-OPS = torch.ops.any3d
 
 
 def leaves(device, *shapes):
     """Exact in half precision, since the compiler may leave out a rounding."""
     return [torch.rand(shape, device=device).half().float().requires_grad_() for shape in shapes]
-
-
-@pytest.mark.parametrize("name", ["rasterize", "interpolate", "build_mip", "texture", "build_topology", "antialias"])
-def test_opcheck(name, fast_device):
-    pos, tri = scenes.torus(fast_device, views=2)
-    rast, rast_db = mesh.rasterize(pos, tri, (12, 10))
-    attr, tex, uv, uv_da, color = leaves(
-        fast_device, (pos.shape[-2], 3), (1, 8, 6, 3), (2, 12, 10, 2), rast.shape, rast.shape
-    )
-    mips = mesh.build_mip(tex).texels
-    arguments = {
-        "rasterize": (pos.requires_grad_(), tri, None, None, 12, 10, True, True),
-        "interpolate": (attr, rast.clone().requires_grad_(), tri, rast_db.requires_grad_(), [2, 0]),
-        "build_mip": (tex.detach(), False, 9),
-        "texture": (tex, mips.requires_grad_(), uv, uv_da, None, "MIPMAP_LINEAR", "WRAP", 9, False),
-        "build_topology": (tri[:1],),  # the order within a larger table varies from run to run
-        "antialias": (color, pos, rast, tri, None, 2.0),
-    }
-    assert {*torch.library.opcheck(getattr(OPS, name), arguments[name]).values()} == {"SUCCESS"}
 
 
 def every_mode(pos, tri, attr, tex, level, cube, size):

@@ -204,7 +204,7 @@ def test_a_tensor_that_was_replaced_before_the_backward_pass_is_an_error(fast_de
     uv = torch.rand(1, 4, 4, 2, device=fast_device, requires_grad=True)
     out = mesh.texture(tex, uv)
     tex.data = tex.data.half()
-    with pytest.raises(TypeError, match=r"'tex' .* got torch\.float16"):
+    with pytest.raises(TypeError, match=r"the saved tex .* got torch\.float16"):
         out.sum().backward()
 
 

@@ -8,6 +8,7 @@ import torch
 import scenes
 from any3d import mesh
 from any3d.mesh import shapes, twins
+from any3d.op import OPS
 
 
 def ids_of(pos, tri, resolution, **options):
@@ -178,8 +179,10 @@ def test_work_split_into_passes_gives_the_same_image(device, monkeypatch):
     whole = ids_of(pos, tri, (100, 100))
     module = importlib.import_module("any3d.mesh.rasterize")
     monkeypatch.setattr(module, "_MAX_ITEMS_PER_PASS", 100)
-    monkeypatch.setattr(module, "plan_rasterize", module.plan_rasterize.__wrapped__)
-    assert torch.equal(ids_of(pos, tri, (100, 100)), whole)
+    OPS["rasterize"].cache_clear()
+    in_passes = ids_of(pos, tri, (100, 100))
+    OPS["rasterize"].cache_clear()
+    assert torch.equal(in_passes, whole)
 
 
 def test_thousands_of_large_triangles_equal_the_depth_merge_of_their_chunks(fast_device):

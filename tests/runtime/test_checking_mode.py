@@ -53,7 +53,7 @@ def test_assuming_32_lanes_passes_at_32_and_fails_at_64(check, right, wrong, pla
     ("check", "right", "wrong"),
     [
         ("antialias", "c.weight();\n  }\n  __syncthreads();", "c.weight();\n  }"),
-        ("texture", "__syncthreads();\n    fine = coarse", "fine = coarse"),
+        ("build_mip", "__syncthreads();\n    fine = coarse", "fine = coarse"),
         ("wave primitives", "= value;\n  __syncthreads();", "= value;"),
     ],
     ids=["shared weights", "global mip levels", "shared exchange"],

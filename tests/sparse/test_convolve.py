@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from any3d import sparse
 from any3d.checking import relative_error, worst_twin_error
 from any3d.sparse import gather_mm, twins
-from any3d.sparse.checks import random_indices
+from any3d.sparse.twins import random_indices
 from scenes import large
 
 TOLERANCE = {torch.float32: 1e-5, torch.float16: 1e-3, torch.bfloat16: 8e-3, torch.float64: 1e-13}

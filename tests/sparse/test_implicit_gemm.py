@@ -22,7 +22,7 @@ def test_the_kernels_pass_on_tritons_interpreter():
 
 @pytest.mark.parametrize(("version", "reason"), [(None, "not installed"), ("0.0", "cannot compile convolve")])
 def test_without_a_working_triton_it_warns_and_is_still_right(version, reason, monkeypatch):
-    backend, check = CpuBackend(), all_checks()["sparse convolve, float16"]
+    backend, check = CpuBackend(), all_checks()["convolve, float16"]
     backend.arch = "gfx1201"
     monkeypatch.setattr(triton_program, "triton_version", lambda: version)
     monkeypatch.setattr(triton_program, "_triton_source", None)
@@ -35,7 +35,7 @@ def test_without_a_working_triton_it_warns_and_is_still_right(version, reason, m
 def test_a_gpu_with_matrix_cores_uses_them(gpu, monkeypatch):
     pytest.importorskip("triton")
     monkeypatch.setattr(implicit_gemm, "_chosen", {})
-    check = all_checks()["sparse convolve, float16"]
+    check = all_checks()["convolve, float16"]
     assert check.run(gpu) <= check.tolerance
     used = triton_program.has_matrix_cores(next(iter(implicit_gemm._chosen))[0].arch)
     assert [tiling is not None for tiling in implicit_gemm._chosen.values()] == [used] * 3

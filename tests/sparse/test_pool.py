@@ -4,7 +4,7 @@ import torch
 from any3d import sparse
 from any3d.checking import worst_twin_error
 from any3d.sparse import twins
-from any3d.sparse.checks import random_indices
+from any3d.sparse.twins import random_indices
 
 
 @pytest.mark.parametrize("window", [(2, 2, 0), (3, 2, 1), (3, 1, 0)], ids=str)

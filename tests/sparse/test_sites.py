@@ -3,7 +3,7 @@ import torch
 
 from any3d import sparse
 from any3d.sparse import twins
-from any3d.sparse.checks import random_indices
+from any3d.sparse.twins import random_indices
 
 
 @pytest.mark.parametrize("bad", [[0, 4, 0], [0, 0, -1], [2, 0, 0], [-1, 0, 0], [0, 2**32, 0]])

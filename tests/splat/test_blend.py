@@ -7,8 +7,8 @@ import scenes
 from any3d import splat
 from any3d.checking import relative_error
 from any3d.splat import twins
-from any3d.splat.checks import SIZE, random_scene
 from any3d.splat.tiles import list_tiles
+from any3d.splat.twins.scene import SIZE, random_scene
 
 
 def splats_of(count=120, channels=3, cameras=2):
@@ -98,7 +98,9 @@ def test_absgrad_sums_each_pixels_magnitude(channels, device):
     cotangent = torch.randn(1, *size[::-1], channels)
     ours = moved(splats._replace(means2d=splats.means2d.detach()), device)
     ours.means2d.requires_grad_()
-    splat.blend(ours, *size, absgrad=True)[0].backward(cotangent.to(device))
+    image = splat.blend(ours, *size, absgrad=True)[0]
+    for _ in range(3):  # each backward pass starts its sum anew
+        image.backward(cotangent.to(device), retain_graph=True)
 
     shares = (twins.blend(splats, *size)[0] * cotangent).flatten(0, 2)
     terms = torch.cat([part.sum(1) for part in shares.split(16, 1)])  # each pass over 16 channels counts by itself

@@ -6,7 +6,7 @@ from PIL import Image
 
 from any3d import splat
 from any3d.cli import main
-from any3d.splat.checks import random_scene
+from any3d.splat.twins.scene import random_scene
 
 
 def gaussians(count=7, bases=4):

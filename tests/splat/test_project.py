@@ -5,8 +5,8 @@ import scenes
 from any3d import splat
 from any3d.checking import relative_error
 from any3d.splat import twins
-from any3d.splat.checks import SIZE, random_scene
 from any3d.splat.lens import lens
+from any3d.splat.twins.scene import SIZE, random_scene
 
 
 def compare(inputs, device, **options):

@@ -8,7 +8,7 @@ import torch
 import scenes
 from any3d import splat
 from any3d.checking import relative_error
-from any3d.splat.checks import SIZE, random_scene
+from any3d.splat.twins.scene import SIZE, random_scene
 
 
 def step(inputs, device, **options):

@@ -10,9 +10,9 @@ import any3d
 from any3d import attention, geometry, sparse, splat
 from any3d.runtime.cpu import CpuBackend
 from any3d.runtime.devices import serving
-from any3d.splat.checks import SIZE, random_scene
 from any3d.splat.contributions import contributions
 from any3d.splat.tiles import list_tiles
+from any3d.splat.twins.scene import SIZE, random_scene
 from stress.steps import STEPS
 
 TOTAL = """

@@ -5,20 +5,20 @@ import functools
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.backends.cuda import SDPAParams, can_use_efficient_attention, can_use_flash_attention
 from torch.nn.attention import SDPBackend
 from torch.utils.checkpoint import checkpoint
 
-from any3d.arguments import ALL_FLOATS, check_tensor, shape_error
 from any3d.attention.options import Options, nothing_attended, read_qkv
-from any3d.autograd import untraced
+from any3d.op.arguments import ALL_FLOATS, check_tensor, shape_error
 
 _OP = "attend"
+_NO_GROUPS = (False,) if torch.__version__ >= "2.5" else ()  # the argument enable_gqa, where there is one
 _CHUNK_SCORES = 2**25
 _LEAST_CHUNK_QUERIES = 32
 _MAX_BATCH = 2**15  # the fused kernels put the batch on an axis of the grid that ends at 65,535
 
 
-@untraced
 def attend(
     q: Tensor,
     k: Tensor,
@@ -79,6 +79,11 @@ def attend_with(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, options: O
 
 def is_fused(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout: float, causal: bool) -> bool:
     """Whether PyTorch would do this without storing the scores. On Radeon cards it often would not."""
+    if torch.compiler.is_compiling():  # it cannot trace PyTorch's own choice, but it can these questions
+        if not q.is_cuda:
+            return dropout == 0 and q.shape[-1] == v.shape[-1] and (mask is None or not mask.requires_grad)
+        call = SDPAParams(q, k, v, mask, dropout, causal, *_NO_GROUPS)
+        return can_use_flash_attention(call) or can_use_efficient_attention(call)
     return torch._fused_sdp_choice(q, k, v, mask, dropout, causal) != SDPBackend.MATH.value
 
 

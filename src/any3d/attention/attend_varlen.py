@@ -10,8 +10,8 @@ from any3d.attention.attend import is_fused
 from any3d.attention.buckets import attend_in_buckets
 from any3d.attention.options import Options, nothing_attended, read_qkv
 from any3d.attention.sequences import Sequences
-from any3d.autograd import untraced
 from any3d.checking import relative_error
+from any3d.op import untraced
 
 _OP = "attend_varlen"
 _MAX_FLASH_SEQUENCES = 65_535

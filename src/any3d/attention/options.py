@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from any3d.arguments import ALL_FLOATS, check_tensor, choose, integer, shape_error
+from any3d.op.arguments import ALL_FLOATS, check_tensor, choose, integer, shape_error
 
 _ALIGNMENTS = {"end": True, "start": False}
 

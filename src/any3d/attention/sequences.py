@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from any3d.arguments import INT32_MAX
+from any3d.op.arguments import INT32_MAX
 
 
 class Sequences:

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from any3d.arguments import integer
 from any3d.custom.op import Op, Spec, find_op
+from any3d.op.arguments import integer
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from any3d import runtime
-from any3d.arguments import integer
-from any3d.autograd import untraced
 from any3d.custom.user_source import UserSource
+from any3d.op import untraced
+from any3d.op.arguments import integer
 from any3d.runtime.devices import backends
 from any3d.runtime.signature import Signature
 from any3d.text import decode_text

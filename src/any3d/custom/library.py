@@ -1,6 +1,6 @@
-"""A user's op as an op of `torch.library`."""
+"""A user's op as one of ours: the adapter from a kernel's signature to a declaration of `any3d.op`."""
 
-import itertools
+import inspect
 import keyword
 import re
 import sys
@@ -11,10 +11,16 @@ import torch
 from torch import Tensor
 
 from any3d.custom.kernel import Kernel
-from any3d.custom.op import OPS, Op, RlxOp, Spec, qualified
-from any3d.runtime import aligned, empty
+from any3d.custom.op import OPS, RlxOp, Spec, qualified
+from any3d.custom.op import Op as KernelOp
+from any3d.op import Input, Op, output
+from any3d.op.declaration import Declaration
+from any3d.op.declare import complete
+from any3d.runtime.signature import ANY_DTYPE
 
-_SCALARS = {"?": "bool", "f": "float", "d": "float"}
+_SCALARS = {"?": bool, "f": float, "d": float}
+_DECLARED: dict[str, tuple[Callable[..., Any], list[type]]] = {}
+"""For each name, the `call` of its latest op, and the types that it takes as they are."""
 
 
 def register_op(
@@ -35,7 +41,8 @@ def register_op(
         name: It becomes `torch.ops.custom.NAME`, unless it is given as "namespace::name".
         kernel: A `Kernel`, or the source of one.
         infer: Takes the op's arguments with shapes in place of tensors, and returns the output's shape, or a list of
-            shapes for several outputs. It should raise for shapes that the kernel cannot take.
+            shapes for several outputs. It should raise for shapes that the kernel cannot take. Its answer, like that of
+            `launch`, is kept for later calls with the same shapes and numbers.
         backward: Takes the outputs' gradients, the op's arguments and its outputs, in that order, and returns a
             gradient or None for each tensor argument. It may call PyTorch's ops and registered ones.
         launch: Takes what `infer` takes, and returns keywords for the kernel: `threads` and compile-time parameters.
@@ -46,7 +53,7 @@ def register_op(
     if not callable(infer) or not (backward is None or callable(backward)):
         raise TypeError(f"register_op: infer and backward must be functions, got {infer!r} and {backward!r}")
     kernel = kernel if isinstance(kernel, Kernel) else Kernel(kernel)
-    op = (RlxOp if RlxOp.suits(kernel) else Op)(name, kernel, infer, launch, zeroed)
+    op = (RlxOp if RlxOp.suits(kernel) else KernelOp)(name, kernel, infer, launch, zeroed)
     if not op.outputs or not any(p.dtypes for p in op.inputs) or any(p.c_type == "void*" for p in op.outputs):
         raise ValueError(
             f"register_op: {kernel!r} must read a const pointer, and write one that is neither const nor void"
@@ -54,90 +61,81 @@ def register_op(
 
     if qualified(name) in OPS and "torch._dynamo" in sys.modules:
         torch.compiler.reset()  # compiled code holds the old op's shapes and gradient
-    defined = torch.library.custom_op(
-        qualified(name), lambda *inputs: _run(op, inputs), mutates_args=(), schema=_schema(op)
-    )
-    defined.register_fake(lambda *inputs: _fake(op, inputs))
-    if backward is not None:
-        _register_backward(defined, op, backward)
     OPS[qualified(name)] = op
-    namespace, short = qualified(name).split("::")
+    declaration = _declare(op, backward)
+    complete(declaration, qualified(name))
+    _DECLARED[qualified(name)] = declaration.cls.call, _plain_types(op)
+    key = qualified(name)
+    namespace, short = key.split("::")
 
     def call(*arguments: Any, **named: Any) -> Any:
         # By name, so that it follows a later registration.
+        if not named and not torch.compiler.is_compiling():
+            eager, types = _DECLARED[key]
+            if len(arguments) == len(types) and all(map(isinstance, arguments, types)):
+                return eager(*arguments)
+        # The dispatcher fills in defaults, converts numbers, and words the errors for the rest.
         return getattr(getattr(torch.ops, namespace), short)(*arguments, **named)
 
     call.__name__ = call.__qualname__ = name
     return call
 
 
-def _schema(op: Op) -> str:
-    inputs = []
-    for place, parameter in enumerate(op.inputs):
-        name = f"{parameter.name}_" if keyword.iskeyword(parameter.name) else parameter.name  # `in` is common in C
-        kind = "Tensor" if parameter.dtypes else _SCALARS.get(parameter.code, "SymInt")
-        inputs.append(f"{kind} {name}" if place < len(op.inputs) - op.optional else f"{kind}? {name}=None")
-    outputs = ", ".join(["Tensor"] * len(op.outputs))
-    return f"({', '.join(inputs)}) -> {outputs if len(op.outputs) == 1 else f'({outputs})'}"
+def _plain_types(op: KernelOp) -> list[type]:
+    return [Tensor if parameter.dtypes else _SCALARS.get(parameter.code, int) for parameter in op.inputs]
 
 
-def _specs(op: Op, inputs: tuple[Any, ...]) -> tuple[list[Any], torch.device]:
-    """The dispatcher leaves out the last arguments where they have their defaults."""
-    tensors = [(p.name, value) for p, value in zip(op.inputs, inputs, strict=False) if isinstance(value, Tensor)]
-    device = tensors[0][1].device
-    for name, tensor in tensors:
-        if tensor.device != device:
-            raise ValueError(f"{op.name}: {name} must be on {device} like the arguments before it, got {tensor.device}")
-    specs = [Spec(value.shape, value.dtype) if isinstance(value, Tensor) else value for value in inputs]
-    return specs + [None] * (len(op.inputs) - len(inputs)), device
+def _declare(op: KernelOp, user_backward: Callable[..., Any] | None) -> Declaration:
+    """The user's names may be any of Python's words, so the declaration numbers its inputs and outputs instead."""
+    inputs: dict[str, Any] = {f"in{place}": kind for place, kind in enumerate(_plain_types(op))}
+    tensors = [name for name, kind in inputs.items() if kind is Tensor]
+    required = list(inputs)[: len(inputs) - op.optional]
+    inputs |= {
+        name: Input(f"*{name}", ANY_DTYPE, is_trained=True, is_optional=name not in required) for name in tensors
+    }
+    outputs = {f"out{place}": output(f"*out{place}", f"out{place}") for place in range(len(op.outputs))}
+    labels = {name: p.name + "_" * keyword.iskeyword(p.name) for name, p in zip(inputs, op.inputs, strict=True)}
+
+    class UserOp(Op):
+        name, backward_is_differentiable = op.name, True
+
+        def measure(self) -> None:
+            specs = {name: Spec(shape, self.dtypes[name]) for name, shape in self.shapes.items()}
+            self.use = op.plan([specs.get(name) if name in tensors else getattr(self, name) for name in inputs])
+            for name, (shape, dtype) in zip(outputs, self.use.outputs, strict=True):
+                self.dtypes[name] = dtype
+                setattr(self, name, shape)
+
+        def plan(self) -> None:
+            self.launch = op.bind(self.use, self.device)
+
+        @_taking([*tensors, *outputs])
+        def forward(self, *values: Any) -> None:
+            self.launch(values[: len(tensors)], values[len(tensors) :])
+
+        @_taking([*(f"grad_{name}" for name in outputs), *inputs, *outputs])
+        def backward(self, *values: Any) -> dict[str, Tensor | None]:
+            if user_backward is None:
+                raise RuntimeError(f"{op.name} has no autograd formula; give register_op a backward")
+            results = user_backward(*(value for value in values if value is not None))
+            results = results if isinstance(results, tuple | list) else [results]
+            given = [name for name in tensors if name in self.shapes]
+            if len(results) != len(given):
+                names = ", ".join(op.inputs[int(name[2:])].name for name in given)
+                raise ValueError(
+                    f"{op.name}: backward must return a gradient or None for each of {names}, got {len(results)}"
+                )
+            return dict(zip(given, results, strict=True))
+
+    return Declaration(UserOp, inputs, outputs, labels)
 
 
-def _fake(op: Op, inputs: tuple[Any, ...]) -> Any:
-    specs, device = _specs(op, inputs)
-    return _packed([torch.empty(shape, dtype=dtype, device=device) for shape, dtype in op.plan(specs).outputs])
+def _taking(names: list[str]) -> Callable[[Any], Any]:
+    """Gives a method of `*values` the parameter names from which the declaration learns what to pass."""
 
+    def name_parameters(method: Any) -> Any:
+        kind = inspect.Parameter.POSITIONAL_ONLY
+        method.__signature__ = inspect.Signature([inspect.Parameter(name, kind) for name in ("self", *names)])
+        return method
 
-def _run(op: Op, inputs: tuple[Any, ...]) -> Any:
-    specs, device = _specs(op, inputs)
-    call = op.plan(specs)
-    outputs = [empty(*shape, dtype=dtype, device=device) for shape, dtype in call.outputs]
-    for output in outputs if op.zeroed else ():
-        output.zero_()
-    if isinstance(op, RlxOp):  # outside a graph there is no arena, so one is made for the call
-        parts = [tensor.flatten() for tensor in (*inputs, *outputs) if tensor is not None]
-        *offsets, end = itertools.accumulate(map(len, parts), initial=0)
-        op.check_arena(end)
-        arena = torch.cat(parts)
-        op.kernel(arena, *op.offset_arguments(call, offsets), threads=call.threads, **call.parameters)
-        return outputs[0].copy_(arena[offsets[-1] :].view_as(outputs[0]))
-    ready = [aligned(value) if isinstance(value, Tensor) else value for value in inputs]
-    op.kernel(*op.arguments(call, ready, outputs), threads=call.threads, **call.parameters)
-    return _packed(outputs)
-
-
-def _packed(outputs: list[Tensor]) -> Any:
-    return outputs[0] if len(outputs) == 1 else tuple(outputs)
-
-
-def _register_backward(defined: Any, op: Op, backward: Callable[..., Any]) -> None:
-    def save(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        ctx.places = [place for place, value in enumerate(inputs) if isinstance(value, Tensor)]
-        ctx.numbers = [None if isinstance(value, Tensor) else value for value in inputs]
-        ctx.save_for_backward(
-            *(inputs[place] for place in ctx.places), *(output if isinstance(output, tuple) else [output])
-        )
-
-    def gradients(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        saved = iter(ctx.saved_tensors)
-        inputs = [next(saved) if place in ctx.places else value for place, value in enumerate(ctx.numbers)]
-        results = backward(*grads, *(value for value in inputs if value is not None), *saved)
-        results = results if isinstance(results, tuple | list) else [results]
-        if len(results) != len(ctx.places):
-            names = ", ".join(op.inputs[place].name for place in ctx.places)
-            raise ValueError(
-                f"{op.name}: backward must return a gradient or None for each of {names}, got {len(results)}"
-            )
-        by_place = dict(zip(ctx.places, results, strict=True))
-        return tuple(by_place.get(place) for place in range(len(ctx.needs_input_grad)))
-
-    defined.register_autograd(gradients, setup_context=save)
+    return name_parameters

@@ -1,6 +1,7 @@
 """A kernel with a rule for its shapes: what an op launches, for PyTorch and for a `Graph` alike."""
 
 import functools
+import itertools
 import math
 import operator
 import re
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
 from any3d.custom.kernel import Kernel
 from any3d.runtime.signature import Parameter
@@ -109,6 +111,21 @@ class Op:
             f"{self.name}: infer must return {wanted} for {', '.join(p.name for p in self.outputs)}, got {inferred!r}"
         )
 
+    def bind(self, call: Call, device: torch.device) -> Callable[[Sequence[Any], Sequence[Tensor]], None]:
+        """The function that takes the op's tensors and its outputs, and fills those."""
+        declared, tensors = self.kernel.signature.parameters, [p.name for p in self.inputs if p.dtypes]
+        values = self.arguments(call, call.inputs, call.outputs)
+        numbers = {p.name: value for p, value in zip(declared, values, strict=True) if not p.dtypes}
+        launch = self.kernel.load(device, **call.parameters).bind(call.threads, **numbers)
+        places = [[*tensors, *(p.name for p in self.outputs)].index(p.name) for p in declared if p.dtypes]
+
+        def run(inputs: Sequence[Any], outputs: Sequence[Tensor]) -> None:
+            for output in outputs if self.zeroed else ():
+                output.zero_()
+            launch(*map((*inputs, *outputs).__getitem__, places))
+
+        return run
+
     def arguments(self, call: Call, inputs: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
         """The kernel's, given what stands for each of the op's inputs and outputs."""
         names = [p.name for p in (*self.inputs, *self.outputs)]
@@ -150,6 +167,22 @@ class RlxOp(Op):
         self, inputs: Sequence[Any], parameters: dict[str, Any]
     ) -> tuple[dict[str, Parameter], dict[str, Any]]:
         return {p.name: p for p in (*self.inputs, *self.outputs)}, parameters
+
+    def bind(self, call: Call, device: torch.device) -> Callable[[Sequence[Any], Sequence[Tensor]], None]:
+        """Outside a graph there is no arena, so one is made for each call."""
+        *offsets, end = itertools.accumulate(
+            (spec.numel for spec in (*filter(None, call.inputs), *call.outputs)), initial=0
+        )
+        self.check_arena(end)
+        launch, arguments = self.kernel.load(device, **call.parameters).launch, self.offset_arguments(call, offsets)
+
+        def run(inputs: Sequence[Any], outputs: Sequence[Tensor]) -> None:
+            out = outputs[0].zero_() if self.zeroed else outputs[0]
+            arena = torch.cat([tensor.detach().flatten() for tensor in (*inputs, out) if tensor is not None])
+            launch(call.threads, arena, *arguments)
+            out.copy_(arena[offsets[-1] :].view_as(out))
+
+        return run
 
     def check_arena(self, elements: int) -> None:
         if elements > _RLX_MAX_ELEMENTS:

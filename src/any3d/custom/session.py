@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from any3d.arguments import choose
 from any3d.custom import arena
 from any3d.custom.graph import Graph, Value
 from any3d.custom.op import Call, Op, RlxOp, Spec, find_op
 from any3d.custom.recording import record
 from any3d.errors import ToolchainError
+from any3d.op.arguments import choose
 from any3d.runtime import empty
 from any3d.runtime.cxx import CpuTarget
 

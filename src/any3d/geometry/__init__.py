@@ -1,10 +1,10 @@
-"""Soft rasterization, nearest points and spherical-Gaussian light: the kernels behind pytorch3d and kaolin."""
+"""The ops of `any3d.soft`, `any3d.points` and `any3d.light`, under one name."""
 
-from any3d.geometry.alpha_blend import alpha_blend
-from any3d.geometry.interpolate_faces import interpolate_faces
-from any3d.geometry.knn_points import knn_points
-from any3d.geometry.rasterize_fragments import Fragments, rasterize_fragments
-from any3d.geometry.sg_inner_product import Lobes, sg_inner_product
+import sys
+
+from any3d.light import Lobes, sg_inner_product
+from any3d.points import knn_points
+from any3d.soft import Fragments, alpha_blend, interpolate_faces, rasterize_fragments
 
 __all__ = [
     "Fragments",
@@ -15,3 +15,7 @@ __all__ = [
     "rasterize_fragments",
     "sg_inner_product",
 ]
+
+# Each op's module can be imported from here too.
+for _op in (alpha_blend, interpolate_faces, knn_points, rasterize_fragments, sg_inner_product):
+    sys.modules[f"{__name__}.{_op.__name__}"] = sys.modules[_op.__module__]

@@ -1,7 +1,7 @@
 """Starting pip. Requirements reach it in files, and never through a shell."""
 
 import functools
-import importlib.util
+import importlib.machinery
 import os
 import subprocess
 import sys
@@ -47,7 +47,8 @@ def accepts_line(options: str) -> bool:
 
 @functools.cache
 def _pip_command() -> list[str]:
-    if importlib.util.find_spec("pip") is not None:
+    # Asking every finder would make setuptools take this process for pip, and break its own later import.
+    if importlib.machinery.PathFinder.find_spec("pip") is not None:
         return [*host.python_command(), "-m", "pip"]
     # An environment that uv made has no pip. Most Pythons carry a wheel of it, which runs without being installed.
     spec = importlib.util.find_spec("ensurepip")

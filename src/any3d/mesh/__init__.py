@@ -1,6 +1,5 @@
 """Differentiable triangle rendering: rasterize, interpolate, texture and antialias."""
 
-from any3d.mesh import library  # noqa: F401  (it registers the ops for torch.compile)
 from any3d.mesh.antialias import antialias
 from any3d.mesh.interpolate import interpolate
 from any3d.mesh.mip import Mip, build_mip

@@ -2,24 +2,24 @@
 
 import numbers
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
-from torch import Size, Tensor
+from torch import Tensor
 
-from any3d.arguments import floats, shape_error
-from any3d.autograd import KernelFunction, untraced
-from any3d.mesh.inputs import count_triangles, count_vertices, image_shape, triangles, vertices_per_image
-from any3d.mesh.topology import Topology, index_edges, table_sizes
-from any3d.runtime import Kernel, Program, empty, empty_like, planner, zeros_like
+from any3d.mesh.inputs import check_image, check_mesh, vertices_per_image
+from any3d.mesh.topology import Topology
+from any3d.op import Op, Zeros, floats, indices, op, output, trained
+from any3d.op.arguments import shape_error
+from any3d.primitives.edge_table import EdgeTables, table_sizes
+from any3d.runtime import Program
 
-_PROGRAM = Program(Path(__file__).with_suffix(".hip"))
+_KERNELS = Program(Path(__file__).with_suffix(".hip"))
 _OP = "antialias"
 _TILE_WIDTH, _TILE_HEIGHT = 32, 8
 _NUMBERS = float, numbers.Real, Tensor
 
 
-@untraced
 def antialias(
     color: Tensor,
     rast: Tensor,
@@ -44,45 +44,17 @@ def antialias(
     Returns:
         The image, shaped like `color`. Gradients reach `color`, and the x, y and w of `pos`.
     """
-    color = floats(_OP, "color", color)
-    device = color.device
-    rast, pos, tri = floats(_OP, "rast", rast, device), floats(_OP, "pos", pos, device), triangles(_OP, tri, device)
-    plan = plan_antialias(device, color.shape, rast.shape, pos.shape, tri.shape)
     if not isinstance(pos_gradient_boost, _NUMBERS):
         raise TypeError(f"{_OP}: pos_gradient_boost must be a number, got {pos_gradient_boost!r}")
-    topology = index_edges(tri, plan.sizes[0], device) if topology is None else check_topology(topology, tri)
-    # The image is not continuous in `rast`. Inside a tuple, it does not make autograd visit the op that produced it.
-    return Antialias.call(color, pos, (rast, tri, topology), plan, float(pos_gradient_boost))
+    table = None if topology is None else _check_topology(topology, tri).table
+    return Antialias.call(color, pos, rast, tri, table, float(pos_gradient_boost))
 
 
-class _Plan(NamedTuple):
-    device: torch.device
-    pixels: int
-    threads: int
-    sizes: tuple[int, ...]
-    """The trailing arguments of both kernels, which start with the number of triangles."""
-    forward: Kernel
-    backward: Kernel
-
-
-@planner
-def plan_antialias(device: torch.device, color: Size, rast: Size, pos: Size, tri: Size) -> _Plan:
-    (batch, height, width), vertices, count = (
-        image_shape(_OP, rast),
-        count_vertices(_OP, pos),
-        count_triangles(_OP, tri),
-    )
-    if len(color) != 4 or color[:3] != rast[:3] or color[3] == 0:
-        raise shape_error(_OP, "color", f"[{batch}, {height}, {width}, channels] to go with rast", color)
-    sizes = count, vertices, vertices_per_image(_OP, "pos", pos, batch), width, height, batch
-    forward, backward = (_PROGRAM.kernel(f"{_OP}_{way}", device, CHANNELS=color[3]) for way in ("forward", "backward"))
-    tiles = batch * -(-height // _TILE_HEIGHT) * -(-width // _TILE_WIDTH)
-    return _Plan(device, batch * height * width, tiles * forward.block, sizes, forward, backward)
-
-
-def check_topology(topology: Any, tri: Tensor) -> Topology:
+def _check_topology(topology: Any, tri: Tensor) -> Topology:
     if not isinstance(topology, Topology):
         raise TypeError(f"{_OP}: topology must be a prebuilt topology or None, got {type(topology).__name__}")
+    if not isinstance(tri, Tensor) or tri.ndim != 2:
+        return topology  # the op names what is wrong with `tri`
     if topology.triangles != tri.shape[0] or topology.table.device != tri.device:
         raise ValueError(
             f"{_OP}: topology must be built from tri, {tri.shape[0]} triangles on {tri.device}, "
@@ -97,32 +69,61 @@ def check_topology(topology: Any, tri: Tensor) -> Topology:
     return topology
 
 
-_Scene = tuple[Tensor, Tensor, Topology]  # rast, tri and their topology
+@op(
+    _OP,
+    color=trained("*picture"),
+    pos=trained("meshes vertices 4 | vertices 4"),
+    rast=floats("batch height width 4"),  # the image is not continuous in it
+    tri=indices("triangles 3"),
+    table=indices("length").optional,
+    boost=float,
+    returns={"out": output("*picture"), "blends": output("batch height width", torch.uint8, kept=True)},
+)
+class Antialias(Op):
+    def measure(self) -> None:
+        picture, image = self.picture, (self.batch, self.height, self.width)
+        if len(picture) != 4 or picture[:3] != image or picture[3] == 0:
+            raise shape_error(_OP, "color", "[{}, {}, {}, channels] to go with rast".format(*image), picture)
+        check_mesh(_OP, self.triangles, "pos", self.vertices)
+        check_image(_OP, self.height, self.width)
+        self.vertices_per_image = vertices_per_image(_OP, "pos", self.shapes["pos"], self.batch)
+        self.buckets, length = table_sizes(self.triangles)
+        if "table" in self.shapes and self.length != length:
+            raise shape_error(_OP, "table", f"[{length}], from build_topology for tri", self.shapes["table"])
 
+    def plan(self) -> None:
+        ahead, back = (
+            _KERNELS.kernel(name, self.device, CHANNELS=self.picture[3])
+            for name in ("antialias_forward", "antialias_backward")
+        )
+        threads = self.batch * -(-self.height // _TILE_HEIGHT) * -(-self.width // _TILE_WIDTH) * ahead.block
+        sizes = {"triangles": self.triangles, "vertices": self.vertices, "vertices_per_image": self.vertices_per_image}
+        sizes |= {"width": self.width, "height": self.height, "images": self.batch}
+        self.ahead = ahead.bind(threads, **sizes, buckets=self.buckets)
+        self.back = back.bind(threads, **sizes, boost=self.boost)
+        self.tables = EdgeTables(self.triangles, self.device)
 
-class Antialias(KernelFunction):
-    @staticmethod
-    def compute(
-        color: Tensor, pos: Tensor, scene: _Scene, plan: _Plan, boost: float, blends: Tensor | None = None
-    ) -> Tensor:
-        (rast, tri, (_, buckets, table)), (device, _, threads, sizes, kernel, _) = scene, plan
-        out = empty_like(color, device)
-        kernel.launch_unchecked(threads, color, rast, pos, tri, table, out, blends, buckets, *sizes)
-        return out
+    def forward(
+        self,
+        color: Tensor,
+        pos: Tensor,
+        rast: Tensor,
+        tri: Tensor,
+        table: Tensor | None,
+        out: Tensor,
+        blends: Tensor | None,
+    ) -> None:
+        self.ahead(color, rast, pos, tri, self.tables.build(tri) if table is None else table, out, blends)
 
-    @staticmethod
-    def forward(ctx: Any, color: Tensor, pos: Tensor, scene: _Scene, plan: _Plan, boost: float) -> Tensor:
-        blends = empty(plan.pixels, dtype=torch.uint8, device=plan.device)
-        ctx.save_for_backward(color, scene[0], pos, scene[1], blends)
-        ctx.call = plan, boost
-        return Antialias.compute(color, pos, scene, plan, boost, blends)
-
-    @staticmethod
-    def gradients(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
-        saved = color, _, pos, _, _ = ctx.saved_tensors
-        (device, _, threads, sizes, _, kernel), boost = ctx.call
-        wants_color, wants_pos, _, _, _ = ctx.needs_input_grad
-        grad_color = empty_like(color, device) if wants_color else None
-        grad_pos = zeros_like(pos, device) if wants_pos else None
-        kernel.launch(threads, *saved, grad_out, grad_color, grad_pos, boost, *sizes)
-        return grad_color, grad_pos, None, None, None
+    def backward(
+        self,
+        color: Tensor,
+        pos: Tensor,
+        rast: Tensor,
+        tri: Tensor,
+        blends: Tensor,
+        grad_out: Tensor,
+        grad_color: Tensor | None,
+        grad_pos: Zeros | None,
+    ) -> None:
+        self.back(color, rast, pos, tri, blends, grad_out, grad_color, grad_pos)

@@ -1,11 +1,8 @@
-"""The arguments that several mesh ops take, and their limits."""
+"""The limits of the arguments that several mesh ops take."""
 
-from typing import Any
+from torch import Size
 
-import torch
-from torch import Size, Tensor
-
-from any3d.arguments import INT32_MAX, check_limit, indices, shape_error
+from any3d.op.arguments import INT32_MAX, check_limit
 
 MAX_TRIANGLES = 0x7F7FFFFF - 0x4A800000
 """The last id whose encoding in `rast` is a finite float."""
@@ -13,33 +10,15 @@ MAX_EXTENT = 2**24
 """Of an image or a texture: float32 coordinates cannot tell more pixels apart."""
 
 
-def triangles(op: str, tri: Any, device: torch.device | None) -> Tensor:
-    """Its shape is left to `count_triangles`, unless it is too large: that is refused before any copy."""
-    if isinstance(tri, Tensor) and tri.numel() > 3 * MAX_TRIANGLES:
-        count_triangles(op, tri.shape)
-    return indices(op, "tri", tri, device)
+def check_mesh(op: str, triangles: int, name: str = "", vertices: int = 0) -> None:
+    """`name` is that of the tensor with the vertices."""
+    check_limit(op, "the number of triangles in tri", triangles, MAX_TRIANGLES)
+    check_limit(op, f"the number of vertices in {name}", vertices, INT32_MAX)
 
 
-def count_triangles(op: str, tri: Size) -> int:
-    if len(tri) != 2 or tri[1] != 3:
-        raise shape_error(op, "tri", "[triangles, 3]", tri)
-    check_limit(op, "the number of triangles in tri", tri[0], MAX_TRIANGLES)
-    return tri[0]
-
-
-def count_vertices(op: str, pos: Size) -> int:
-    if len(pos) not in (2, 3) or pos[-1] != 4:
-        raise shape_error(op, "pos", "[batch, vertices, 4] or [vertices, 4]", pos)
-    check_limit(op, "the number of vertices in pos", pos[-2], INT32_MAX)
-    return pos[-2]
-
-
-def image_shape(op: str, rast: Size) -> tuple[int, int, int]:
-    """(batch, height, width)"""
-    if len(rast) != 4 or rast[3] != 4:
-        raise shape_error(op, "rast", "[batch, height, width, 4]", rast)
-    check_limit(op, "the height and width of rast", max(rast[1], rast[2]), MAX_EXTENT)
-    return rast[0], rast[1], rast[2]
+def check_image(op: str, height: int, width: int) -> None:
+    for extent in (height, width):
+        check_limit(op, "the height and width of rast", extent, MAX_EXTENT)
 
 
 def vertices_per_image(op: str, name: str, per_vertex: Size, batch: int) -> int:

@@ -2,21 +2,18 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import torch
-from torch import Size, Tensor
+from torch import Tensor
 
-from any3d.arguments import INT32_MAX, check_limit, floats, integer, shape_error
-from any3d.autograd import KernelFunction, untraced
-from any3d.mesh.inputs import count_triangles, image_shape, triangles, vertices_per_image
-from any3d.runtime import Kernel, Program, empty, empty_like, planner, zeros_like
+from any3d.mesh.inputs import check_image, check_mesh, vertices_per_image
+from any3d.op import Op, Zeros, indices, op, output, trained
+from any3d.op.arguments import integer, shape_error
+from any3d.runtime import Program
 
-_PROGRAM = Program(Path(__file__).with_suffix(".hip"))
-_OP = "interpolate"
+_KERNELS = Program(Path(__file__).with_suffix(".hip"))
 
 
-@untraced
 def interpolate(
     attr: Tensor,
     rast: Tensor,
@@ -38,86 +35,78 @@ def interpolate(
         [batch, height, width, 2 * len(diff_attrs)]. Both are zero on the background. Gradients reach `attr`, the u and
         v of `rast`, and `rast_db`.
     """
-    attr = floats(_OP, "attr", attr)
-    device = attr.device
-    rast, tri, wanted = floats(_OP, "rast", rast, device), triangles(_OP, tri, device), read_diff_attrs(diff_attrs)
-    rast_db = floats(_OP, "rast_db", rast_db, device) if wanted and rast_db is not None else None
-    plan = plan_interpolate(
-        device, attr.shape, rast.shape, tri.shape, None if rast_db is None else rast_db.shape, wanted
-    )
-    return Interpolate.call(attr, rast, tri, rast_db, plan)
+    listed = _read_diff_attrs(diff_attrs)
+    return Interpolate.call(attr, rast, tri, None if listed == () else rast_db, listed)
 
 
-class _Plan(NamedTuple):
-    device: torch.device
-    shapes: tuple[tuple[int, ...], tuple[int, ...]]
-    sizes: tuple[int, ...]
-    """The trailing arguments of both kernels, which end with the number of pixels."""
-    forward: Kernel
-    backward: Kernel
-
-
-def read_diff_attrs(diff_attrs: Any) -> tuple[int, ...] | str:
+def _read_diff_attrs(diff_attrs: Any) -> tuple[int, ...] | None:
+    """None stands for all channels."""
     if diff_attrs is None:
         return ()
     if isinstance(diff_attrs, str) and diff_attrs == "all":
-        return diff_attrs
+        return None
     if isinstance(diff_attrs, str) or not hasattr(diff_attrs, "__iter__"):
-        raise ValueError(f"{_OP}: diff_attrs must be None, 'all' or a list of channels, got {diff_attrs!r}")
-    return tuple(integer(_OP, "each of diff_attrs", channel) for channel in diff_attrs)
+        raise ValueError(f"interpolate: diff_attrs must be None, 'all' or a list of channels, got {diff_attrs!r}")
+    return tuple([integer("interpolate", "each of diff_attrs", channel) for channel in diff_attrs])
 
 
-@planner
-def plan_interpolate(
-    device: torch.device, attr: Size, rast: Size, tri: Size, rast_db: Size | None, wanted: tuple[int, ...] | str
-) -> _Plan:
-    if len(attr) not in (2, 3) or attr[-1] == 0:
-        raise shape_error(_OP, "attr", "[batch, vertices, channels] or [vertices, channels], with channels > 0", attr)
-    check_limit(_OP, "the number of vertices in attr", attr[-2], INT32_MAX)
-    (batch, height, width), count, channels = image_shape(_OP, rast), count_triangles(_OP, tri), attr[-1]
-    listed = list(range(channels) if isinstance(wanted, str) else wanted)
-    if not all(-channels <= channel < channels for channel in listed):
-        raise ValueError(f"{_OP}: diff_attrs must name channels from {-channels} to {channels - 1}, got {listed}")
-    if listed and rast_db is None:
-        raise ValueError(f"{_OP}: rast_db must be given together with diff_attrs, got None")
-    if rast_db is not None and rast_db != rast:
-        raise shape_error(_OP, "rast_db", f"{list(rast)} like rast", rast_db)
+@op(
+    "interpolate",
+    attr=trained("meshes vertices channels | vertices channels"),
+    rast=trained("batch height width 4"),
+    tri=indices("triangles 3"),
+    rast_db=trained("batch height width 4").optional,
+    diff_attrs=tuple,
+    returns={"out": output("batch height width channels"), "out_da": output("batch height width derivatives")},
+)
+class Interpolate(Op):
+    def measure(self) -> None:
+        channels = self.channels
+        if channels == 0:
+            raise shape_error(self.name, "attr", "[..., vertices, channels], with channels > 0", self.shapes["attr"])
+        check_mesh(self.name, self.triangles, "attr", self.vertices)
+        check_image(self.name, self.height, self.width)
+        self.vertices_per_image = vertices_per_image(self.name, "attr", self.shapes["attr"], self.batch)
+        self.listed = list(range(channels) if self.diff_attrs is None else self.diff_attrs)
+        if not all(-channels <= channel < channels for channel in self.listed):
+            expected = f"name channels from {-channels} to {channels - 1}"
+            raise ValueError(f"{self.name}: diff_attrs must {expected}, got {self.listed}")
+        if self.listed and "rast_db" not in self.shapes:
+            raise ValueError(f"{self.name}: rast_db must be given together with diff_attrs, got None")
+        self.derivatives = 2 * len(self.listed)
 
-    defines: dict[str, Any] = {"CHANNELS": channels, "DIFFS": len(listed)}
-    if (listed := [channel % channels for channel in listed]) != list(range(len(listed))):
-        defines["DIFF_ATTRS"] = ",".join(map(str, listed))
-    shapes = (batch, height, width, channels), (batch, height, width, 2 * len(listed))
-    sizes = count, attr[-2], vertices_per_image(_OP, "attr", attr, batch), height * width, batch * height * width
-    return _Plan(
-        device, shapes, sizes, *(_PROGRAM.kernel(f"{_OP}_{way}", device, **defines) for way in ("forward", "backward"))
-    )
-
-
-class Interpolate(KernelFunction):
-    @staticmethod
-    def compute(attr: Tensor, rast: Tensor, tri: Tensor, rast_db: Tensor | None, plan: _Plan) -> tuple[Tensor, Tensor]:
-        device, (shape, shape_da), sizes, kernel, _ = plan
-        out, out_da = empty(*shape, device=device), empty(*shape_da, device=device)
-        kernel.launch_unchecked(sizes[-1], attr, rast, tri, rast_db, out, out_da, *sizes)
-        return out, out_da
-
-    @staticmethod
-    def forward(
-        ctx: Any, attr: Tensor, rast: Tensor, tri: Tensor, rast_db: Tensor | None, plan: _Plan
-    ) -> tuple[Tensor, Tensor]:
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(attr, rast, tri, rast_db)
-        ctx.plan = plan
-        return Interpolate.compute(attr, rast, tri, rast_db, plan)
-
-    @staticmethod
-    def gradients(ctx: Any, grad_out: Tensor | None, grad_out_da: Tensor | None) -> tuple[Tensor | None, ...]:
-        (attr, rast, tri, rast_db), (device, _, sizes, _, kernel) = ctx.saved_tensors, ctx.plan
-        wants_attr, wants_rast, _, wants_db, _ = ctx.needs_input_grad
-        grad_attr = zeros_like(attr, device) if wants_attr else None
-        grad_rast = empty_like(rast, device) if wants_rast else None
-        grad_rast_db = empty_like(rast, device) if wants_db else None
-        kernel.launch(
-            sizes[-1], attr, rast, tri, rast_db, grad_out, grad_out_da, grad_attr, grad_rast, grad_rast_db, *sizes
+    def plan(self) -> None:
+        defines: dict[str, Any] = {"CHANNELS": self.channels, "DIFFS": len(self.listed)}
+        if (listed := [channel % self.channels for channel in self.listed]) != list(range(len(listed))):
+            defines["DIFF_ATTRS"] = ",".join(map(str, listed))
+        pixels = self.batch * self.height * self.width
+        self.ahead, self.back = (
+            _KERNELS.kernel(name, self.device, **defines).bind(
+                pixels,
+                triangles=self.triangles,
+                vertices=self.vertices,
+                vertices_per_image=self.vertices_per_image,
+                pixels_per_image=self.height * self.width,
+                pixels=pixels,
+            )
+            for name in ("interpolate_forward", "interpolate_backward")
         )
-        return grad_attr, grad_rast, None, grad_rast_db, None
+
+    def forward(
+        self, attr: Tensor, rast: Tensor, tri: Tensor, rast_db: Tensor | None, out: Tensor, out_da: Tensor
+    ) -> None:
+        self.ahead(attr, rast, tri, rast_db, out, out_da)
+
+    def backward(
+        self,
+        attr: Tensor,
+        rast: Tensor,
+        tri: Tensor,
+        rast_db: Tensor | None,
+        grad_out: Tensor | None,
+        grad_out_da: Tensor | None,
+        grad_attr: Zeros | None,
+        grad_rast: Tensor | None,
+        grad_rast_db: Tensor | None,
+    ) -> None:
+        self.back(attr, rast, tri, rast_db, grad_out, grad_out_da, grad_attr, grad_rast, grad_rast_db)

@@ -1,5 +1,6 @@
-// Triangles, their ids in `rast`, and the view from a pixel.
+// Triangles' ids in `rast`, and the view from a pixel.
 
+#include "../primitives/triangles.h"
 #include "vec3.h"
 
 // A float holds every integer up to 2^24. Larger ids take the bit patterns that follow, one each.
@@ -13,23 +14,6 @@ DEVICE int decode_triangle(float id) {
   if (!(id >= 1.f)) return -1;
   return (id <= (float)EXACT_IDS ? (int)id : __float_as_int(id) - LARGE_ID_BIAS) - 1;
 }
-
-struct Corners {
-  int a, b, c;
-};
-
-// Every kernel reads `tri` through this, so that no id and no index can lead out of bounds.
-struct Mesh {
-  const int* tri;
-  int triangles, vertices;
-
-  DEVICE bool find(int triangle, Corners& corners) const {
-    if ((u32)triangle >= (u32)triangles) return false;
-    const int* row = tri + (i64)triangle * 3;
-    corners = {row[0], row[1], row[2]};
-    return (u32)corners.a < (u32)vertices && (u32)corners.b < (u32)vertices && (u32)corners.c < (u32)vertices;
-  }
-};
 
 struct Pixel {
   i64 image;

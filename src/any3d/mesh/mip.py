@@ -1,7 +1,7 @@
 """Mip pyramids: their layout, building one from a texture, and taking a gradient back."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Size, Tensor
 
-from any3d.arguments import FLOATS, check_limit, check_tensor, floats, integer, shape_error
-from any3d.autograd import untraced
 from any3d.mesh.inputs import MAX_EXTENT
-from any3d.runtime import Kernel, Program, empty, planner
+from any3d.op import Op, floats, op, output
+from any3d.op.arguments import FLOATS, check_limit, check_tensor, integer, shape_error
+from any3d.runtime import Program
 
-_PROGRAM = Program(Path(__file__).with_suffix(".hip"))
+_KERNELS = Program(Path(__file__).with_suffix(".hip"))
 _TILE = 16
 _ANY_LEVEL = MAX_EXTENT.bit_length()
 
@@ -33,6 +33,11 @@ class Pyramid(NamedTuple):
         return max(self.height // 2**level, 1), max(self.width // 2**level, 1)
 
     @property
+    def first_level(self) -> dict[str, int]:
+        """As kernels take it."""
+        return {"width": self.width, "height": self.height, "layers": self.layers}
+
+    @property
     def mip_floats(self) -> int:
         """The size of the buffer that holds the levels after the first."""
         return self.channels * self.layers * sum(math.prod(self.extent(level + 1)) for level in range(self.last_level))
@@ -47,15 +52,32 @@ class Mip:
     texels: Tensor
 
 
-@untraced
 def build_mip(tex: Tensor, max_mip_level: int | None = None, cube_mode: bool = False) -> Mip:
     """Build the mip levels of a texture that does not change, for the `mip` argument of `texture`.
 
     Each level halves both extents, rounding down, until they are 1. A texel is the mean of the area that it covers.
     """
-    tex = floats("build_mip", "tex", tex)
-    pyramid = lay_out("build_mip", tex.shape, cube_mode, read_max_level("build_mip", max_mip_level))
-    return Mip(tex.shape, pyramid.last_level, mip_forward(tex, plan_mips(tex.device, pyramid)))
+    max_level = read_max_level("build_mip", max_mip_level)
+    texels = BuildMip.call(tex, bool(cube_mode), max_level)
+    return Mip(tex.shape, lay_out("build_mip", tex.shape, cube_mode, max_level).last_level, texels)
+
+
+@op("build_mip", tex=floats("*texture"), cube=bool, max_level=int, returns={"mips": output("mip_floats")})
+class BuildMip(Op):
+    def measure(self) -> None:
+        self.pyramid = lay_out(self.name, self.texture, self.cube, self.max_level)
+        self.mip_floats = self.pyramid.mip_floats
+
+    def plan(self) -> None:
+        kernel = _KERNELS.kernel("mip_forward", self.device, CHANNELS=self.pyramid.channels)
+        self.launches = [
+            kernel.bind(tiles * kernel.block, **self.pyramid.first_level, source=source, steps=steps)
+            for source, steps, tiles in _launches(self.pyramid, _TILE.bit_length(), 1, _TILE)
+        ]
+
+    def forward(self, tex: Tensor, mips: Tensor) -> None:
+        for launch in self.launches:
+            launch(tex, mips)
 
 
 def read_max_level(op: str, max_mip_level: Any) -> int:
@@ -101,42 +123,13 @@ def pack_levels(op: str, levels: Sequence[Tensor], tex: Tensor, pyramid: Pyramid
     return torch.cat(flat) if flat else None
 
 
-class MipPlan(NamedTuple):
-    device: torch.device
-    floats: int
-    forward: tuple[tuple[Kernel, int, tuple[int, ...]], ...]
-    """For each launch, its kernel, threads and trailing arguments."""
-    backward: tuple[tuple[Kernel, int, tuple[int, ...]], ...]
-
-
-@planner
-def plan_mips(device: torch.device, pyramid: Pyramid) -> MipPlan:
-    size, (last_level, channels) = pyramid[:3], pyramid[3:]
-    up, down = (_PROGRAM.kernel(name, device, CHANNELS=channels) for name in ("mip_forward", "mip_backward"))
-    return MipPlan(
-        device,
-        pyramid.mip_floats,
-        tuple(
-            (up, tiles * up.block, (*size, source, steps))
-            for source, steps, tiles in _launches(pyramid, _TILE.bit_length(), 1, _TILE)
-        ),
-        tuple(
-            (down, quads, (*size, target, steps)) for target, steps, quads in _launches(pyramid, last_level, 0, 2)[::-1]
-        ),
-    )
-
-
-def mip_forward(tex: Tensor, plan: MipPlan) -> Tensor:
-    mips = empty(plan.floats, device=plan.device)
-    for kernel, threads, sizes in plan.forward:
-        kernel.launch_unchecked(threads, tex, mips, *sizes)
-    return mips
-
-
-def mip_backward(grad_texels: Tensor, plan: MipPlan) -> None:
-    """Add the gradient of the levels to that of the texture, which comes before them in `grad_texels`."""
-    for kernel, threads, sizes in plan.backward:
-        kernel.launch_unchecked(threads, grad_texels, *sizes)
+def plan_mip_backward(pyramid: Pyramid, device: torch.device) -> list[Callable[[Tensor], None]]:
+    """The launches that add the levels' gradient to the texture's. Each takes one buffer, with the texture's first."""
+    kernel = _KERNELS.kernel("mip_backward", device, CHANNELS=pyramid.channels)
+    return [
+        kernel.bind(quads, **pyramid.first_level, target=target, steps=steps)
+        for target, steps, quads in _launches(pyramid, pyramid.last_level, 0, 2)[::-1]
+    ]
 
 
 def _launches(pyramid: Pyramid, most_steps: int, tiled_step: int, tile: int) -> tuple[tuple[int, int, int], ...]:

@@ -1,16 +1,17 @@
 """Which triangle each pixel sees, and where on it."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
-from torch import Size, Tensor
+from torch import Tensor
 
-from any3d.arguments import check_limit, floats, indices, read_resolution, shape_error
-from any3d.autograd import KernelFunction, untraced
-from any3d.mesh.inputs import MAX_EXTENT, count_triangles, count_vertices, triangles
-from any3d.runtime import Kernel, Program, clear, empty, empty_like, planner, upload, zeros_like
+from any3d.mesh.inputs import MAX_EXTENT, check_mesh
+from any3d.op import Op, Zeros, arguments, indices, long_indices, op, output, trained
+from any3d.op.arguments import check_limit, read_resolution, shape_error
+from any3d.runtime import Program, allocator, upload
 
 _FORWARD = Program(Path(__file__).with_name("rasterize.hip"))
 _BACKWARD = Program(Path(__file__).with_name("rasterize_backward.hip"))
@@ -21,7 +22,6 @@ _MAX_QUEUED_TILES = 2**40 - 1
 _MAX_ITEMS_PER_PASS = 2**23  # bounds the queue at 64 MB
 
 
-@untraced
 def rasterize(
     pos: Tensor, tri: Tensor, resolution: Sequence[int], ranges: Tensor | None = None, grad_db: bool = True
 ) -> tuple[Tensor, Tensor]:
@@ -39,8 +39,8 @@ def rasterize(
         `rast`, holding (u, v, z/w, triangle index + 1), and `rast_db`, holding (du/dX, du/dY, dv/dX, dv/dY).
         Both are [batch, height, width, 4] and zero on the background. z/w and the id carry no gradient.
     """
-    pos, tri, ranges, plan = read_scene("rasterize", pos, tri, resolution, ranges)
-    return Rasterize.call(pos, tri, find_visible(pos, tri, ranges, plan, None), plan, grad_db)
+    height, width = read_resolution("rasterize", resolution, MAX_EXTENT)
+    return Rasterize.call(pos, tri, _if_used(ranges, pos), None, height, width, bool(grad_db), False)[:2]
 
 
 class DepthPeeler:
@@ -49,8 +49,8 @@ class DepthPeeler:
     def __init__(
         self, pos: Tensor, tri: Tensor, resolution: Sequence[int], ranges: Tensor | None = None, grad_db: bool = True
     ) -> None:
-        self._scene = open_scene(pos, tri, resolution, ranges)
-        self._grad_db = grad_db
+        self._scene = pos, tri, _if_used(ranges, pos)
+        self._size, self._grad_db = read_resolution("DepthPeeler", resolution, MAX_EXTENT), bool(grad_db)
         self._peeled: Tensor | None = None
 
     def __enter__(self) -> "DepthPeeler":
@@ -61,127 +61,112 @@ class DepthPeeler:
 
     def rasterize_next_layer(self) -> tuple[Tensor, Tensor]:
         """Like `rasterize`, for the nearest surface that lies strictly behind the last layer."""
-        rast, rast_db, self._peeled = peel(self._scene, self._peeled, self._grad_db)
+        rast, rast_db, self._peeled = Rasterize.call(*self._scene, self._peeled, *self._size, self._grad_db, True)
         return rast, rast_db
 
 
-@untraced
-def open_scene(pos: Tensor, tri: Tensor, resolution: Sequence[int], ranges: Tensor | None) -> tuple[Any, ...]:
-    return read_scene("DepthPeeler", pos, tri, resolution, ranges)
+def _if_used(ranges: Tensor | None, pos: Any) -> Tensor | None:
+    return ranges if ranges is not None and isinstance(pos, Tensor) and pos.ndim == 2 else None
 
 
-@untraced
-def peel(scene: tuple[Any, ...], peeled: Tensor | None, grad_db: bool) -> tuple[Tensor, Tensor, Tensor]:
-    """The next layer, and its visibility buffer."""
-    pos, tri, ranges, plan = scene
-    cells = find_visible(pos, tri, ranges, plan, peeled)
-    rast, rast_db = Rasterize.call(pos, tri, cells, plan, grad_db)
-    return rast, rast_db, cells
+@op(
+    "rasterize",
+    pos=trained("batch vertices 4 | vertices 4"),
+    tri=indices("triangles 3"),
+    ranges=indices("batch 2").optional.raw,
+    peeled=long_indices("earlier_pixels").optional,  # the `cells` of the layer in front
+    height=int,
+    width=int,
+    grad_db=bool,
+    peels=bool,
+    returns={
+        "rast": output("batch height width 4"),
+        "rast_db": output("batch height width 4"),
+        "cells": output("pixels", torch.int64, when="peels"),
+    },
+)
+class Rasterize(Op):
+    def measure(self) -> None:
+        read_resolution(self.name, (self.height, self.width), MAX_EXTENT)
+        check_mesh(self.name, self.triangles, "pos", self.vertices)
+        self.tiles = -(-self.height // _TILE_SIDE) * -(-self.width // _TILE_SIDE)
+        check_limit(self.name, "the number of 8 x 8 tiles in resolution", self.tiles, _MAX_TILES_PER_IMAGE)
+        self.has_ranges = len(self.shapes["pos"]) == 2
+        if self.has_ranges and "ranges" not in self.shapes:
+            raise shape_error(self.name, "pos", "[batch, vertices, 4] unless ranges is given", self.shapes["pos"])
+        self.pixels = self.batch * self.height * self.width
+        if "peeled" in self.shapes and self.earlier_pixels != self.pixels:
+            raise shape_error(self.name, "peeled", f"[{self.pixels}], from the same scene", self.shapes["peeled"])
 
+    def plan(self) -> None:
+        self.scene = {
+            "triangles": self.triangles,
+            "vertices": self.vertices,
+            "width": self.width,
+            "height": self.height,
+        }
+        self.image = {"vertices_per_image": 0 if self.has_ranges else self.vertices, "pixels": self.pixels}
+        self.resolve = _FORWARD.kernel("rasterize_resolve", self.device).bind(self.pixels, **self.scene, **self.image)
+        self.drawings: dict[int, tuple[Callable[[], Tensor], list[Callable[..., None]]]] = {}
 
-class _Plan(NamedTuple):
-    device: torch.device
-    shape: tuple[int, int, int, int]
-    sizes: tuple[int, ...]
-    """The trailing arguments of the per-pixel kernels, which end with the number of pixels."""
-    cells: int
-    """The size of the visibility buffer. Behind the pixels lie a tally for each pass, and then the queue."""
-    drawing_sizes: tuple[int, ...]
-    """The arguments that the two drawing kernels share, which end with the start of the queue."""
-    passes: tuple[tuple[int, int, int, int], ...]
-    """The place of the tally, the first item, the number of items, and the threads for the large ones."""
-    kernels: tuple[Kernel, ...]
+    def plan_drawing(self, items_per_image: int) -> tuple[Callable[[], Tensor], list[Callable[..., None]]]:
+        """What makes the visibility buffer, and the launches that draw into it.
 
+        Behind its pixels lie a tally for each pass, and then the queue of large triangles. Working in passes bounds
+        that queue in advance, so no count has to be read back.
+        """
+        small, large = (_FORWARD.kernel(f"rasterize_{name}", self.device) for name in ("small", "large"))
+        items, per_pass = self.batch * items_per_image, min(_MAX_ITEMS_PER_PASS, _MAX_QUEUED_TILES // self.tiles)
+        firsts, launches = range(0, items, per_pass), []
+        queue = self.pixels + len(firsts)
+        for tally, first in enumerate(firsts, self.pixels):
+            count = min(per_pass, items - first)
+            sizes = dict(self.scene, items_per_image=items_per_image, queue=queue, tally=tally, first_item=first)
+            launches.append(small.bind(count, **sizes, items=count))
+            launches.append(large.bind(min(2 * large.resident_threads, count * self.tiles * large.wave), **sizes))
+        return allocator((queue + min(items, per_pass),), torch.int64, self.device, zeroed=queue), launches
 
-def read_scene(
-    op: str, pos: Tensor, tri: Tensor, resolution: Any, ranges: Tensor | None
-) -> tuple[Tensor, Tensor, Tensor | None, _Plan]:
-    pos = floats(op, "pos", pos)
-    device, shape = pos.device, pos.shape
-    tri, size = triangles(op, tri, device), read_resolution(op, resolution, MAX_EXTENT)
-    if ranges is None or len(shape) != 2:
-        return pos, tri, None, plan_rasterize(op, device, shape, tri.shape, size, None)
-    ranges, longest = _read_ranges(op, ranges, count_triangles(op, tri.shape), device)
-    return pos, tri, ranges, plan_rasterize(op, device, shape, tri.shape, size, (len(ranges), longest))
+    def forward(
+        self, pos: Tensor, tri: Tensor, ranges: Tensor | None, peeled: Tensor | None, rast: Tensor, rast_db: Tensor
+    ) -> dict[str, Tensor]:
+        ranges, longest = self.read_ranges(ranges) if self.has_ranges else (None, self.triangles)
+        if (drawing := self.drawings.get(longest)) is None:
+            self.drawings = {longest: (drawing := self.plan_drawing(longest))}
+        new_cells, launches = drawing
+        cells = new_cells()
+        for draw in launches:
+            draw(pos, tri, ranges, peeled, cells)
+        self.resolve(pos, tri, cells, rast, rast_db)
+        return {"cells": cells[: self.pixels]} if self.peels else {}
 
+    def read_ranges(self, ranges: Any) -> tuple[Tensor, int]:
+        """`ranges` on the device, and a bound on their lengths."""
+        ranges = arguments.indices(self.name, "ranges", ranges)
+        if not ranges.is_cpu:
+            return (
+                ranges,
+                self.triangles,
+            )  # reading them would wait for the GPU; the kernel skips what lies outside `tri`
+        if self.device.type == "cuda" and torch.cuda.is_current_stream_capturing():
+            raise ValueError(f"{self.name}: ranges must be on {self.device} while a graph is being captured, got cpu")
+        pairs = ranges.tolist()
+        for image, (first, length) in enumerate(pairs):
+            if first < 0 or length < 0:
+                expected = "a (first, count) of at least 0"
+                raise ValueError(f"{self.name}: ranges[{image}] must be {expected}, got ({first}, {length})")
+        return upload(ranges, self.device), min(max((length for _, length in pairs), default=0), self.triangles)
 
-@planner
-def plan_rasterize(
-    op: str, device: torch.device, pos: Size, tri: Size, size: tuple[int, int], ranges: tuple[int, int] | None
-) -> _Plan:
-    """`ranges` is their number and a bound on their lengths."""
-    vertices, count, (height, width) = count_vertices(op, pos), count_triangles(op, tri), size
-    tiles = -(-height // _TILE_SIDE) * -(-width // _TILE_SIDE)
-    check_limit(op, "the number of 8 x 8 tiles in resolution", tiles, _MAX_TILES_PER_IMAGE)
-    if len(pos) == 2 and ranges is None:
-        raise shape_error(op, "pos", "[batch, vertices, 4] unless ranges is given", pos)
-    batch, items_per_image = ranges or (pos[0], count)
-    pixels, items = batch * height * width, batch * items_per_image
-    _, large, _ = kernels = tuple(
-        _FORWARD.kernel(f"rasterize_{name}", device) for name in ("small", "large", "resolve")
-    )
+    @functools.cached_property
+    def back(self) -> Callable[..., None]:
+        return _BACKWARD.kernel("rasterize_backward", self.device).bind(self.pixels, **self.scene, **self.image)
 
-    # Working in passes bounds the queue in advance, so no count has to be read back.
-    per_pass, passes = min(_MAX_ITEMS_PER_PASS, _MAX_QUEUED_TILES // tiles), []
-    for tally, first in enumerate(range(0, items, per_pass), pixels):
-        length = min(per_pass, items - first)
-        passes.append((tally, first, length, min(2 * large.resident_threads, length * tiles * large.wave)))
-    queue = pixels + len(passes)
-    sizes = count, vertices, 0 if ranges else vertices, width, height, pixels
-    drawing_sizes = count, vertices, items_per_image, width, height, queue
-    return _Plan(
-        device, (batch, height, width, 4), sizes, queue + min(items, per_pass), drawing_sizes, tuple(passes), kernels
-    )
-
-
-def _read_ranges(op: str, ranges: Tensor, count: int, device: torch.device) -> tuple[Tensor, int]:
-    """`ranges` on the device, and a bound on their lengths."""
-    on_host = isinstance(ranges, Tensor) and ranges.is_cpu
-    ranges = indices(op, "ranges", ranges, None if on_host else device)
-    if ranges.ndim != 2 or ranges.shape[1] != 2:
-        raise shape_error(op, "ranges", "[batch, 2]", ranges)
-    if not on_host:
-        return ranges, count  # reading them would wait for the GPU; the kernel skips what lies outside `tri`
-    if device.type == "cuda" and torch.cuda.is_current_stream_capturing():
-        raise ValueError(f"{op}: ranges must be on {device} while a graph is being captured, got cpu")
-    pairs = ranges.tolist()
-    for image, (first, length) in enumerate(pairs):
-        if first < 0 or length < 0:
-            raise ValueError(f"{op}: ranges[{image}] must be a (first, count) of at least 0, got ({first}, {length})")
-    return upload(ranges, device), min(max((length for _, length in pairs), default=0), count)
-
-
-def find_visible(pos: Tensor, tri: Tensor, ranges: Tensor | None, plan: _Plan, peeled: Tensor | None) -> Tensor:
-    """The visibility buffer."""
-    device, _, _, length, sizes, passes, (small, large, _) = plan
-    cells = empty(length, dtype=torch.int64, device=device)
-    clear(cells, 8 * sizes[-1], device)
-    for tally, first, count, threads in passes:
-        small.launch_unchecked(count, pos, tri, ranges, peeled, cells, *sizes, tally, first, count)
-        large.launch_unchecked(threads, pos, tri, ranges, peeled, cells, *sizes, tally, first)
-    return cells
-
-
-class Rasterize(KernelFunction):
-    @staticmethod
-    def compute(pos: Tensor, tri: Tensor, cells: Tensor, plan: _Plan, grad_db: bool) -> tuple[Tensor, Tensor]:
-        device, shape, sizes, _, _, _, (_, _, resolve) = plan
-        rast = empty(*shape, device=device)
-        rast_db = empty_like(rast, device)
-        resolve.launch_unchecked(sizes[-1], pos, tri, cells, rast, rast_db, *sizes)
-        return rast, rast_db
-
-    @staticmethod
-    def forward(ctx: Any, pos: Tensor, tri: Tensor, cells: Tensor, plan: _Plan, grad_db: bool) -> tuple[Tensor, Tensor]:
-        rast, rast_db = Rasterize.compute(pos, tri, cells, plan, grad_db)
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(pos, tri, rast)
-        ctx.call = plan.device, plan.sizes, grad_db
-        return rast, rast_db
-
-    @staticmethod
-    def gradients(ctx: Any, grad_rast: Tensor | None, grad_rast_db: Tensor | None) -> tuple[Tensor | None, ...]:
-        (pos, tri, rast), (device, sizes, grad_db) = ctx.saved_tensors, ctx.call
-        grad_pos, kernel = zeros_like(pos, device), _BACKWARD.kernel("rasterize_backward", device)
-        kernel.launch(sizes[-1], pos, tri, rast, grad_rast, grad_rast_db if grad_db else None, grad_pos, *sizes)
-        return grad_pos, None, None, None, None
+    def backward(
+        self,
+        pos: Tensor,
+        tri: Tensor,
+        rast: Tensor,
+        grad_rast: Tensor | None,
+        grad_rast_db: Tensor | None,
+        grad_pos: Zeros,
+    ) -> None:
+        self.back(pos, tri, rast, grad_rast, grad_rast_db if self.grad_db else None, grad_pos)

@@ -3,7 +3,7 @@
 // The work is done in homogeneous coordinates, so it also holds for triangles that reach behind the eye.
 
 #include "mesh.h"
-#include "topology.h"
+#include "../primitives/edge_table.h"
 
 // Pixel units with the origin at one pixel's centre, x pointing at a neighbour and y across.
 struct Frame {

@@ -1,27 +1,19 @@
 """Filtered texture lookups."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
-from torch import Size, Tensor
+from torch import Tensor
 
-from any3d.arguments import choose, floats, shape_error
-from any3d.autograd import KernelFunction, untraced
-from any3d.mesh.mip import (
-    Mip,
-    MipPlan,
-    lay_out,
-    mip_backward,
-    mip_forward,
-    pack_levels,
-    plan_mips,
-    read_max_level,
-)
-from any3d.runtime import Kernel, Program, empty, empty_like, planner, zeros, zeros_like
+from any3d.mesh.mip import BuildMip, Mip, lay_out, pack_levels, plan_mip_backward, read_max_level
+from any3d.op import Op, op, output, trained
+from any3d.op.arguments import FLOATS, blamed_on, check_tensor, choose, shape_error
+from any3d.runtime import Program, allocator
 
-_PROGRAM = Program(Path(__file__).with_suffix(".hip"))
+_KERNELS = Program(Path(__file__).with_suffix(".hip"))
 _OP = "texture"
 _FILTERS = {
     "nearest": "NEAREST",
@@ -32,7 +24,6 @@ _FILTERS = {
 _BOUNDARIES = {"wrap": "WRAP", "clamp": "CLAMP", "zero": "ZERO", "cube": "CUBE"}
 
 
-@untraced
 def texture(
     tex: Tensor,
     uv: Tensor,
@@ -61,26 +52,19 @@ def texture(
     Returns:
         [batch, height, width, channels]. Gradients reach every tensor that the filter is continuous in.
     """
-    uv_da, bias, modes, max_level = read_modes(uv_da, mip_level_bias, filter_mode, boundary_mode, max_mip_level)
-    tex = floats(_OP, "tex", tex)
-    device = tex.device
-    uv = floats(_OP, "uv", uv, device)
-    uv_da = None if uv_da is None else floats(_OP, "uv_da", uv_da, device)
-    bias = None if bias is None else floats(_OP, "mip_level_bias", bias, device)
-    mips, levels_follow = None, True
+    uv_da, bias, modes, max_level = _read_modes(uv_da, mip_level_bias, filter_mode, boundary_mode, max_mip_level)
+    mips, levels_follow, cube = None, True, boundary_mode == "cube"
     if mip is not None and "MIPMAP" in modes[0]:
-        mips, max_level, levels_follow = read_mip(mip, tex, modes[1] == "CUBE", max_level)
-    shapes = tex.shape, uv.shape, None if uv_da is None else uv_da.shape, None if bias is None else bias.shape
-    plan = plan_texture(device, *shapes, modes, max_level, levels_follow)
-    if plan.mips is not None:
-        if mips is None:
-            mips = mip_forward(tex, plan.mips)
-        elif (mips := floats(_OP, "mip.texels", mips)).ndim != 1 or mips.numel() < plan.mips.floats:
-            raise shape_error(_OP, "mip.texels", f"[at least {plan.mips.floats}]", mips)
-    return Texture.call(tex, mips, uv, uv_da, bias, plan)
+        mips, max_level, levels_follow = _read_mip(mip, tex, cube, max_level)
+    elif max_level:
+        try:
+            mips = BuildMip.call(tex, cube, max_level)
+        except (TypeError, ValueError) as error:
+            raise blamed_on(_OP, error) from None
+    return Texture.call(tex, mips, uv, uv_da, bias, *modes, max_level, levels_follow)
 
 
-def read_modes(
+def _read_modes(
     uv_da: Any, bias: Any, filter_mode: str, boundary_mode: str, max_mip_level: int | None
 ) -> tuple[Any, Any, tuple[str, str], int]:
     """`uv_da` and `bias` if they are used, the kernel's names for the two modes, and the last level to use."""
@@ -98,8 +82,9 @@ def read_modes(
     return uv_da, bias, modes, max_level
 
 
-def read_mip(mip: Any, tex: Tensor, cube: bool, max_level: int) -> tuple[Tensor | None, int, bool]:
+def _read_mip(mip: Any, tex: Tensor, cube: bool, max_level: int) -> tuple[Tensor | None, int, bool]:
     """The levels in one buffer, the last that may be used, and whether they follow from `tex`."""
+    check_tensor(_OP, "tex", tex, None, FLOATS)
     if isinstance(mip, Mip):
         if mip.texture_shape != tex.shape or mip.texels.device != tex.device:
             raise ValueError(
@@ -112,79 +97,81 @@ def read_mip(mip: Any, tex: Tensor, cube: bool, max_level: int) -> tuple[Tensor 
     return pack_levels(_OP, mip, tex, lay_out(_OP, tex.shape, cube, max_level)), min(max_level, len(mip)), False
 
 
-class _Plan(NamedTuple):
-    device: torch.device
-    shape: tuple[int, ...]
-    sizes: tuple[int, ...]
-    """The trailing arguments of both kernels, which end with the number of pixels."""
-    forward: Kernel
-    backward: Kernel
-    mips: MipPlan | None
-    """If there are levels that follow from the texture, and so pass their gradient on to it."""
+@op(
+    _OP,
+    tex=trained("*texture"),
+    mips=trained("mip_floats").optional,
+    uv=trained("*coordinates"),
+    uv_da=trained("*derivatives").optional,
+    bias=trained("*biases").optional,
+    filter=str,
+    boundary=str,
+    max_level=int,
+    levels_follow=bool,  # whether `mips` follow from the texture, and so pass their gradient on to it
+    returns={"out": output("*image channels")},
+)
+class Texture(Op):
+    def measure(self) -> None:
+        choose(_OP, "filter", self.filter, dict.fromkeys(_FILTERS.values()))
+        choose(_OP, "boundary", self.boundary, dict.fromkeys(_BOUNDARIES.values()))
+        self.pyramid = lay_out(_OP, self.texture, self.boundary == "CUBE", self.max_level)
+        components = 3 if self.boundary == "CUBE" else 2
+        if len(self.coordinates) != 4 or self.coordinates[3] != components:
+            raise shape_error(_OP, "uv", f"[batch, height, width, {components}]", self.coordinates)
+        self.image, self.channels = self.coordinates[:3], self.pyramid.channels
+        if self.texture[0] not in (1, batch := self.image[0]):
+            raise ValueError(
+                f"{_OP}: the batch size of tex must be 1 or {batch} like that of uv, got {self.texture[0]}"
+            )
+        for name, label, shape in (
+            ("uv_da", "uv_da", (*self.image, 2 * components)),
+            ("bias", "mip_level_bias", self.image),
+        ):
+            if self.shapes.get(name, shape) != shape:
+                raise shape_error(_OP, label, f"{list(shape)} to go with uv", self.shapes[name])
+        if (mips := self.shapes.get("mips", torch.Size([0])))[0] < self.pyramid.mip_floats:
+            raise shape_error(_OP, "mip.texels", f"[at least {self.pyramid.mip_floats}]", mips)
 
+    def plan(self) -> None:
+        defines = {"CHANNELS": self.channels, "FILTER": self.filter, "BOUNDARY": self.boundary}
+        pixels, pyramid = self.image.numel(), self.pyramid
+        sizes = {"last_level": pyramid.last_level, "pixels_per_texture": self.image[1:].numel(), "pixels": pixels}
+        self.ahead, self.back = (
+            _KERNELS.kernel(name, self.device, **defines).bind(pixels, **pyramid.first_level, **sizes)
+            for name in ("texture_forward", "texture_backward")
+        )
+        # The gradients of the texture and of its levels lie in one buffer.
+        self.tex_floats = self.texture.numel()
+        texels = self.tex_floats + self.shapes.get("mips", [0])[0]
+        self.new_grad_texels = allocator((texels,), torch.float32, self.device, zeroed=True)
 
-@planner
-def plan_texture(
-    device: torch.device,
-    tex: Size,
-    uv: Size,
-    uv_da: Size | None,
-    bias: Size | None,
-    modes: tuple[str, str],
-    max_level: int,
-    levels_follow: bool,
-) -> _Plan:
-    pyramid, components = lay_out(_OP, tex, modes[1] == "CUBE", max_level), 3 if len(tex) == 5 else 2
-    if len(uv) != 4 or uv[3] != components:
-        raise shape_error(_OP, "uv", f"[batch, height, width, {components}]", uv)
-    image = batch, height, width = uv[:3]
-    if tex[0] not in (1, batch):
-        raise ValueError(f"{_OP}: the batch size of tex must be 1 or {batch} like that of uv, got {tex[0]}")
-    for name, shape, expected in (("uv_da", uv_da, (*image, 2 * components)), ("mip_level_bias", bias, image)):
-        if shape is not None and shape != expected:
-            raise shape_error(_OP, name, f"{list(expected)} to go with uv", shape)
-
-    defines = {"CHANNELS": pyramid.channels, "FILTER": modes[0], "BOUNDARY": modes[1]}
-    forward, backward = (_PROGRAM.kernel(f"{_OP}_{way}", device, **defines) for way in ("forward", "backward"))
-    sizes = *pyramid[:4], height * width, batch * height * width
-    mips = plan_mips(device, pyramid) if levels_follow and pyramid.last_level else None
-    return _Plan(device, (*image, pyramid.channels), sizes, forward, backward, mips)
-
-
-class Texture(KernelFunction):
-    @staticmethod
-    def compute(
-        tex: Tensor, mips: Tensor | None, uv: Tensor, uv_da: Tensor | None, bias: Tensor | None, plan: _Plan
-    ) -> Tensor:
-        device, shape, sizes, kernel, _, _ = plan
-        out = empty(*shape, device=device)
-        kernel.launch_unchecked(sizes[-1], tex, mips, uv, uv_da, bias, out, *sizes)
-        return out
-
-    @staticmethod
     def forward(
-        ctx: Any, tex: Tensor, mips: Tensor | None, uv: Tensor, uv_da: Tensor | None, bias: Tensor | None, plan: _Plan
-    ) -> Tensor:
-        ctx.save_for_backward(tex, mips, uv, uv_da, bias)
-        ctx.plan = plan
-        return Texture.compute(tex, mips, uv, uv_da, bias, plan)
+        self, tex: Tensor, mips: Tensor | None, uv: Tensor, uv_da: Tensor | None, bias: Tensor | None, out: Tensor
+    ) -> None:
+        self.ahead(tex, mips, uv, uv_da, bias, out)
 
-    @staticmethod
-    def gradients(ctx: Any, grad_out: Tensor) -> tuple[Tensor | None, ...]:
-        inputs = tex, mips, uv, uv_da, bias = ctx.saved_tensors
-        device, _, sizes, _, kernel, mip_plan = ctx.plan
-        wants_tex, wants_mips, wants_uv, wants_da, wants_bias, _ = ctx.needs_input_grad
-        grad_texels = grad_tex = grad_mips = None
-        if (wants_tex or wants_mips) and mips is not None:
-            grad_texels = zeros(tex.numel() + mips.numel(), device=device)
-            grad_tex = grad_texels.as_strided(tex.shape, tex.stride()) if wants_tex else None
-            grad_mips = grad_texels[tex.numel() :] if wants_mips else None
-        elif wants_tex:
-            grad_texels = grad_tex = zeros_like(tex, device)
-        grad_uv = empty_like(uv, device) if wants_uv else None
-        grad_da = empty_like(uv_da, device) if wants_da else None
-        grad_bias = empty_like(bias, device) if wants_bias else None
-        kernel.launch(sizes[-1], *inputs, grad_out, grad_texels, grad_uv, grad_da, grad_bias, *sizes)
-        if grad_texels is not None and mip_plan is not None:
-            mip_backward(grad_texels, mip_plan)
-        return grad_tex, grad_mips, grad_uv, grad_da, grad_bias, None
+    @functools.cached_property
+    def fold_levels(self) -> list[Callable[[Tensor], None]]:
+        return plan_mip_backward(self.pyramid, self.device) if self.levels_follow and self.pyramid.last_level else []
+
+    def backward(
+        self,
+        wanted: set[str],
+        tex: Tensor,
+        mips: Tensor | None,
+        uv: Tensor,
+        uv_da: Tensor | None,
+        bias: Tensor | None,
+        grad_out: Tensor,
+        grad_uv: Tensor | None,
+        grad_uv_da: Tensor | None,
+        grad_bias: Tensor | None,
+    ) -> dict[str, Tensor | None]:
+        grad_texels = self.new_grad_texels() if "tex" in wanted or "mips" in wanted else None
+        self.back(tex, mips, uv, uv_da, bias, grad_out, grad_texels, grad_uv, grad_uv_da, grad_bias)
+        if grad_texels is None:
+            return {}
+        for launch in self.fold_levels:
+            launch(grad_texels)
+        grad_mips = grad_texels[self.tex_floats :] if "mips" in wanted else None
+        return {"tex": grad_texels.as_strided(self.texture, tex.stride()), "mips": grad_mips}

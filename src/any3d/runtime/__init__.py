@@ -10,10 +10,26 @@ TYPE_CHECKING = False  # `typing` is too slow to import at every start of Python
 if TYPE_CHECKING:
     from typing import Any
 
-    from any3d.runtime.memory import aligned, clear, empty, empty_like, upload, zeros, zeros_like
-    from any3d.runtime.program import Kernel, Program, planner
+    from any3d.runtime.conveniences import clear, planner, zeros_like
+    from any3d.runtime.memory import aligned, allocator, empty, empty_like, upload, zeros
+    from any3d.runtime.program import Kernel, Program
 
-__all__ = ["Kernel", "Program", "aligned", "clear", "empty", "empty_like", "planner", "upload", "zeros", "zeros_like"]
+__all__ = [
+    "Kernel",
+    "Program",
+    "aligned",
+    "allocator",
+    "clear",
+    "empty",
+    "empty_like",
+    "planner",
+    "upload",
+    "zeros",
+    "zeros_like",
+]
+_HOMES = dict.fromkeys(["Kernel", "Program"], "program") | dict.fromkeys(
+    ["clear", "planner", "zeros_like"], "conveniences"
+)
 
 
 def require_pytorch() -> None:
@@ -36,5 +52,5 @@ def __getattr__(name: str) -> "Any":
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     require_pytorch()
-    home = "program" if name in ("Kernel", "Program", "planner") else "memory"
+    home = _HOMES.get(name, "memory")
     return globals().setdefault(name, getattr(importlib.import_module(f"{__name__}.{home}"), name))

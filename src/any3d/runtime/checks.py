@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch
 
-from any3d.checking import Check, Lacking
+from any3d.checking import CHECKS, Check, Lacking
 from any3d.runtime import Program, empty, host
 
 _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
@@ -24,4 +24,4 @@ def _wave_primitives(device: torch.device) -> float:
     return max((a.cpu() != b.flatten()).double().mean().item() for a, b in zip(got, want, strict=True))
 
 
-CHECKS = {"wave primitives": Check(_wave_primitives, 0.0)}
+CHECKS["wave primitives"] = Check(_wave_primitives, 0.0)

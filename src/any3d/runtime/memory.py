@@ -1,5 +1,8 @@
 """Tensors for kernels to read and write. All memory comes from PyTorch's allocator."""
 
+import functools
+import math
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import torch
@@ -35,26 +38,42 @@ def _prepared(tensor: Tensor, device: torch.device) -> Tensor:
 
 
 def zeros(*shape: int, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
-    """For dtypes of 4 or 8 bytes. Our launch costs the host less than the one behind `torch.zeros`."""
+    """Our launch costs the host less than the one behind `torch.zeros`."""
     tensor = empty(*shape, device=device, dtype=dtype)
-    clear(tensor, tensor.nbytes, device)
+    if tensor.nbytes % 4:
+        return tensor.zero_()
+    _PROGRAM.kernel("clear", device).launch((tensor.nbytes + 15) // 16, tensor, tensor.nbytes // 4)
     return tensor
 
 
-def zeros_like(like: Tensor, device: torch.device) -> Tensor:
-    tensor = empty_like(like, device)
-    clear(tensor, tensor.nbytes, device)
-    return tensor
+def allocator(
+    shape: Sequence[int], dtype: torch.dtype, device: torch.device, zeroed: bool | int = False
+) -> Callable[[], Tensor]:
+    """`empty` or `zeros` of one shape, with all that can be worked out beforehand done.
 
+    `zeroed` may also be a number of elements at the start, which then are the only ones to be cleared.
+    """
+    if backends[device].poisons or device.type == "cpu":
+        allocate = functools.partial(empty, *shape, device=device, dtype=dtype)
+    else:
+        allocate = functools.partial(torch.empty, size=tuple(shape), dtype=dtype, device=device)
+    if not zeroed:
+        return allocate
+    size = (math.prod(shape) if zeroed is True else zeroed) * dtype.itemsize
+    if size % 4:
+        return lambda: allocate().zero_()
+    clear = _PROGRAM.kernel("clear", device).bind((size + 15) // 16, words=size // 4)
 
-def clear(tensor: Tensor, size: int, device: torch.device) -> None:
-    """Set the first `size` bytes of a fresh tensor to zero. `size` is a multiple of 4."""
-    _PROGRAM.kernel("clear", device).launch_unchecked((size + 15) // 16, tensor, size // 4)
+    def allocate_cleared() -> Tensor:
+        clear(tensor := allocate())
+        return tensor
+
+    return allocate_cleared
 
 
 def aligned(tensor: Tensor) -> Tensor:
     """`tensor` itself if it is contiguous and aligned for vector loads, or else a copy that is."""
-    if tensor.is_contiguous() and not tensor.data_ptr() % WIDEST_ACCESS:
+    if tensor.is_contiguous() and not tensor.data_ptr() % WIDEST_ACCESS and not tensor.is_neg():
         return tensor
     return tensor.clone(memory_format=torch.contiguous_format)
 
@@ -64,3 +83,10 @@ def upload(tensor: Tensor, device: torch.device) -> Tensor:
     if device.type == "cpu":
         return tensor
     return torch.empty_like(tensor, pin_memory=True).copy_(tensor).to(device, non_blocking=True)
+
+
+def contiguous_strides(shape: Sequence[int]) -> tuple[int, ...]:
+    strides = [1]
+    for size in shape[:0:-1]:
+        strides.insert(0, strides[0] * max(size, 1))
+    return tuple(strides[: len(shape)])

@@ -2,39 +2,16 @@
 
 import functools
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
 from any3d.runtime.backend import Backend
-from any3d.runtime.binding import bind
+from any3d.runtime.binding import Kernel
 from any3d.runtime.devices import backends
 from any3d.runtime.ordered_sums import launch_ordered
 from any3d.runtime.source import Defines, Source, read_source
-
-_Plan = TypeVar("_Plan")
-
-
-@dataclass(frozen=True)
-class Kernel:
-    """One compiled kernel on one device."""
-
-    launch: Callable[..., None]
-    """`launch(threads, *arguments)` runs at least that many threads, in whole blocks, on the current stream.
-
-    Each argument is checked against its declared type. None is a null pointer.
-    """
-    launch_unchecked: Callable[..., None]
-    """The same, for tensors that the caller has just checked or made. The checking mode checks them all the same.
-
-    Not for a backward pass: a saved tensor's `data` may have been replaced since.
-    """
-    block: int
-    wave: int
-    resident_threads: int
 
 
 class Program:
@@ -67,20 +44,11 @@ class Program:
             signature, ordered = source.signatures[name], None
             if any(parameter.is_sum for parameter in signature.parameters) and "ORDERED_SUMS" not in defines:
                 ordered = functools.partial(self._launch_ordered, name, device, defines)
-            launch, unchecked = bind(signature, launcher, device, block, backend.max_grid(block), ordered)
-            self._kernels[(name, backend, *defines.items())] = Kernel(
-                launch, launch if backend.poisons else unchecked, block, target.wave, backend.resident_threads
-            )
+            kernel = Kernel(signature, launcher, device, backend, block, target.wave, ordered)
+            self._kernels[(name, backend, *defines.items())] = kernel
         return self._kernels[(wanted, backend, *defines.items())]
 
     def _launch_ordered(self, name: str, device: torch.device, defines: Defines, threads: int, *arguments: Any) -> None:
         signature = self.source.signatures[name]
         signature.check(arguments, device)
         launch_ordered(signature, self.kernel(name, device, **defines, ORDERED_SUMS=1).launch, threads, *arguments)
-
-
-def planner(plan: Callable[..., _Plan]) -> Callable[..., _Plan]:
-    """Caches a function from a device, shapes and modes to what an op launches, so that a loop works it out once."""
-    cached = functools.lru_cache(maxsize=256)(plan)
-    backends.dependants.add(cached)
-    return cached

@@ -48,7 +48,7 @@ _ALIASES = {
     "int32_t": "int",
 }
 _VECTORS = {"float2": ("float", 2), "float4": ("float", 4), "int2": ("int", 2), "int4": ("int", 4)}
-_ANY_DTYPE = tuple(dict.fromkeys(value for value in vars(torch).values() if isinstance(value, torch.dtype)))
+ANY_DTYPE = tuple(dict.fromkeys(value for value in vars(torch).values() if isinstance(value, torch.dtype)))
 
 COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _KERNEL = re.compile(r"\bKERNEL\s+(\w+)\s*\(([^)]*)\)")
@@ -97,6 +97,8 @@ class Parameter:
             raise ValueError(f"{where} expects a tensor on {device}, got one on {value.device}")
         if not value.is_contiguous():
             raise ValueError(f"{where} expects a contiguous tensor, got strides {value.stride()}")
+        if value.is_neg() or (value.numel() and not value.data_ptr()):
+            raise ValueError(f"{where} expects a tensor whose memory holds its values, got a fake or a negated view")
         if value.data_ptr() % self.alignment:
             raise ValueError(f"{where} expects storage aligned to {self.alignment} bytes, got a view that is not")
 
@@ -131,12 +133,20 @@ class Signature:
 
 def find_signatures(text: str, path: Path, types: Mapping[str, str]) -> dict[str, Signature]:
     """`types` gives the meaning of the source's own names for types."""
-    return {
-        name: Signature(
-            name, tuple(_parse(part, f"{path}: kernel {name}", types) for part in rest.split(",") if part.strip())
-        )
-        for name, rest in _KERNEL.findall(COMMENT.sub(" ", text))
-    }
+    found: dict[str, Signature] = {}
+    for name, rest in _KERNEL.findall(COMMENT.sub(" ", text)):
+        where = f"{path}: kernel {name}"
+        signature = Signature(name, tuple(_parse(part, where, types) for part in rest.split(",") if part.strip()))
+        if _binding(found.setdefault(name, signature)) != _binding(signature):
+            raise CompileError(
+                f"{where} is declared with two different lists of parameters, and which one is compiled cannot be "
+                "told. Declare it once, with a type in capitals that a parameter sets, as in T=torch.float64."
+            )
+    return found
+
+
+def _binding(signature: Signature) -> list[tuple[Any, ...]]:
+    return [(parameter.code, parameter.dtypes, parameter.is_sum) for parameter in signature.parameters]
 
 
 def _parse(declaration: str, where: str, types: Mapping[str, str]) -> Parameter:
@@ -144,7 +154,7 @@ def _parse(declaration: str, where: str, types: Mapping[str, str]) -> Parameter:
     pointer, is_written = words[-1:] == ["*"], not re.search(r"\bconst\b.*\*", declaration, re.DOTALL)
     declared = " ".join(words[:-1] if pointer else words)
     if pointer and declared == "void":
-        return Parameter(name, "void*", "P", _ANY_DTYPE, 16, is_written)
+        return Parameter(name, "void*", "P", ANY_DTYPE, 16, is_written)
     element, lanes = _VECTORS.get(declared, (_ALIASES.get(declared, types.get(declared, declared)), 1))
     if element not in _TYPES or (not pointer and (lanes > 1 or element in _POINTER_ONLY)):
         scalars = ", ".join(each for each in _TYPES if each not in _POINTER_ONLY)

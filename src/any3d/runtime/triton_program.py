@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import torch
 
-from any3d.errors import CompileError
+from any3d.errors import CompileError, LaunchError
 from any3d.runtime import host
-from any3d.runtime.binding import bind
+from any3d.runtime.binding import Kernel
 from any3d.runtime.cache import cached
 from any3d.runtime.devices import backends
 from any3d.runtime.signature import Parameter, Signature
@@ -100,9 +100,16 @@ def load(variant: Variant, device: torch.device) -> Callable[..., None]:
         variant.name, (*tensors, *(Parameter(name, "int", "i") for name in variant.integers), *_SCRATCH)
     )
     source = Source(_path(variant.module), "", {variant.name: signature}, block, False, (), shared_bytes)
-    one_row = backend.max_grid(block)[0], 1
-    launch, _ = bind(signature, backend.load(source, code)[variant.name], device, block, one_row)
-    return lambda programs, *arguments: launch(programs * block, *arguments, None, None)
+    launcher = backend.load(source, code)[variant.name]
+    launch = Kernel(signature, launcher, device, backend, block, block // variant.waves).launch
+    most = backend.max_grid(block)[0]
+
+    def launch_programs(programs: int, *arguments: Any) -> None:
+        if programs > most:  # these kernels do not unfold a grid of several rows
+            raise LaunchError(f"kernel {variant.name}: a launch takes at most {most} programs, got {programs}")
+        launch(programs * block, *arguments, None, None)
+
+    return launch_programs
 
 
 def _path(module: str) -> Path:

@@ -1,14 +1,11 @@
 """Sparse convolution."""
 
-from typing import Any
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from any3d.arguments import ALL_FLOATS, check_tensor, shape_error
-from any3d.autograd import KernelFunction, untraced
-from any3d.runtime import aligned
+from any3d.op import Op, any_floats, op, output, untraced
+from any3d.op.arguments import ALL_FLOATS, check_tensor, shape_error
 from any3d.sparse import direct, gather_mm, implicit_gemm
 from any3d.sparse.inputs import check_features, in_one_dtype
 from any3d.sparse.links import Links
@@ -39,7 +36,7 @@ def convolve(
     if weight.shape[1:-1] != neighbours.window.size:
         raise shape_error(_OP, "weight", f"[out, {', '.join(map(str, neighbours.window.size))}, in]", weight)
     tf32 = features.dtype is torch.float32 and features.is_cuda and _uses_tf32(allow_tf32)
-    return _Convolve.call(aligned(features), aligned(weight), bias if bias is None else aligned(bias), neighbours, tf32)
+    return Convolve.call(features, weight, bias, neighbours, tf32)
 
 
 def pointwise(features: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -79,31 +76,36 @@ def _has_work(weight: Tensor, neighbours: Neighbours) -> bool:
     return bool(weight.numel() and neighbours.source.count and neighbours.target.count)
 
 
-class _Convolve(KernelFunction):
-    @staticmethod
-    def compute(*arguments: Any) -> Tensor:
-        features, weight, bias, neighbours, tf32 = arguments
-        out = None
+@op(
+    _OP,
+    features=any_floats("rows inputs"),
+    weight=any_floats("outputs *taps inputs"),
+    bias=any_floats("outputs").optional,
+    neighbours=object,
+    tf32=False,
+    returns={"out": output("?rows outputs", "features")},
+)
+class Convolve(Op):
+    def forward(
+        self, features: Tensor, weight: Tensor, bias: Tensor | None, neighbours: Neighbours
+    ) -> dict[str, Tensor]:
+        links, out = neighbours.forward, None
         if _has_work(weight, neighbours):
-            out = implicit_gemm.convolve(features, weight, bias, neighbours.forward, tf32, False, False)
-        return _without_triton(features, _by_tap(weight), bias, neighbours.forward, False) if out is None else out
+            out = implicit_gemm.convolve(features, weight, bias, links, self.tf32, False, False)
+        return {"out": _without_triton(features, _by_tap(weight), bias, links, False) if out is None else out}
 
-    @staticmethod
-    def forward(ctx: Any, *arguments: Any) -> Tensor:
-        features, weight, _, ctx.neighbours, ctx.tf32 = arguments
-        ctx.save_for_backward(features, weight)
-        return _Convolve.compute(*arguments)
-
-    @staticmethod
-    def gradients(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (features, weight), (for_features, for_weight, for_bias, *_) = ctx.saved_tensors, ctx.needs_input_grad
-        return (
-            _features_gradient(grad, weight, ctx.neighbours, ctx.tf32) if for_features else None,
-            _weight_gradient(features, grad, weight, ctx.neighbours, ctx.tf32) if for_weight else None,
-            _bias_gradient(grad) if for_bias else None,
-            None,
-            None,
-        )
+    def backward(
+        self, wanted: set[str], features: Tensor, weight: Tensor, neighbours: Neighbours, grad_out: Tensor | None
+    ) -> dict[str, Tensor | None]:
+        if grad_out is None:
+            return {}
+        return {
+            "features": _features_gradient(grad_out, weight, neighbours, self.tf32) if "features" in wanted else None,
+            "weight": _weight_gradient(features, grad_out, weight, neighbours, self.tf32)
+            if "weight" in wanted
+            else None,
+            "bias": _bias_gradient(grad_out) if "bias" in wanted else None,
+        }
 
 
 def _features_gradient(grad: Tensor, weight: Tensor, neighbours: Neighbours, tf32: bool) -> Tensor:

@@ -27,5 +27,6 @@ def convolve(features: Tensor, weight: Tensor, bias: Tensor | None, links: Links
     out = features.new_empty(links.rows, blocks * _COLUMNS)
     out[:] = 0 if bias is None else F.pad(bias, padding)
     kernel = _PROGRAM.kernel("direct_convolve", features.device)
-    kernel.launch(segments * blocks, features, packed.contiguous(), out, *pairs, segments, taps, inputs, blocks)
+    sizes = {"segments": segments, "taps": taps, "inputs": inputs, "blocks": blocks}
+    kernel.bind(segments * blocks, **sizes)(features, packed.contiguous(), out, *pairs)
     return out[:, :outputs].contiguous()

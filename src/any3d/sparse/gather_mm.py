@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from any3d.arguments import summing_dtype
+from any3d.op.arguments import summing_dtype
 from any3d.sparse.links import SEGMENT_ROWS, Links
 
 MAX_ROWS = 2**19

@@ -1,4 +1,6 @@
-// Cells of a grid as 64-bit keys, and a hash set of them.
+// Cells of a grid as the keys of a hash set.
+
+#include "../primitives/hash_set.h"
 
 // A grid with fewer axes gets leading ones of size 1.
 constexpr int AXES = 4;
@@ -28,38 +30,5 @@ struct Grid {
     UNROLL
     for (int a = 0; a < AXES; a++) number = number * size[a] + cell.at[a], inside &= holds(a, cell.at[a]);
     return inside ? number + 1 : 0;
-  }
-};
-
-// Open addressing in 2^bits slots, at most half of them used. 0 is an empty slot.
-struct KeySet {
-  u64* keys;
-  int bits;
-
-  // Four cells in a row get neighbouring slots, since they are looked up together. The step of a probe is longer than
-  // such a run, and odd, so that it reaches every slot.
-  static constexpr int RUN = 4, STEP = 5;
-
-  DEVICE i64 wrap(u64 slot) const { return slot & (((u64)1 << bits) - 1); }
-  DEVICE i64 first_slot(u64 key) const {
-    u64 mixed = key / RUN * 0x9e3779b97f4a7c15ull;
-    mixed = (mixed ^ mixed >> 32) * 0xd6e8feb86659fd93ull;  // one product alone maps some lattices onto few slots
-    return wrap((mixed >> (64 - bits)) + key % RUN);
-  }
-
-  DEVICE i64 insert(u64 key) const {
-    for (i64 slot = first_slot(key);; slot = wrap(slot + STEP)) {
-      const u64 found = atomicCAS(keys + slot, (u64)0, key);
-      if (!found || found == key) return slot;
-    }
-  }
-
-  // The slot of `key`, or -1.
-  DEVICE i64 find(u64 key) const {
-    for (i64 slot = first_slot(key);; slot = wrap(slot + STEP)) {
-      const u64 found = keys[slot];
-      if (found == key) return slot;
-      if (!found) return -1;
-    }
   }
 };

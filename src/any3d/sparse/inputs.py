@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from any3d.arguments import ALL_FLOATS, check_tensor, shape_error
+from any3d.op.arguments import ALL_FLOATS, check_tensor, shape_error
 from any3d.sparse.neighbours import Neighbours
 
 

@@ -24,7 +24,7 @@ KERNEL links_tile(const int* __restrict__ table, const i64* __restrict__ order, 
 }
 
 // Lists the (source, target) pairs by tap, and within a tap by target. A wave takes `segment_rows` rows of one tap.
-// Without `sources` it counts, into starts[1 + segment]. With them, `starts` holds the running sum of those counts.
+// Each such segment owns one of the `OrderedLists` of primitives/lists.py.
 KERNEL links_pair(const int* __restrict__ table, i64* __restrict__ starts, int* __restrict__ sources,
                   int* __restrict__ targets, int rows, int taps, int segments_per_tap, int segment_rows) {
   const i64 segment = wave_index(), tap = segment / segments_per_tap;

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from any3d.runtime import Program, empty, zeros
+from any3d.primitives.lists import OrderedLists
+from any3d.runtime import Program, empty
 
 SEGMENT_ROWS = 1024
 
@@ -52,7 +53,7 @@ class Links:
             order = sort_keys.argsort()
             lists = self._integers(count, self.taps, tile_rows), self._integers(count, self.taps), self._integers(count)
             kernel = _PROGRAM.kernel("links_tile", self.device)
-            kernel.launch(count * kernel.wave, table, order, *lists, self.rows, self.taps, tile_rows)
+            kernel.bind(count * kernel.wave, rows=self.rows, taps=self.taps, tile_rows=tile_rows)(table, order, *lists)
             self._tiles[tile_rows] = Tiles(order, *lists)
         return self._tiles[tile_rows]
 
@@ -60,13 +61,9 @@ class Links:
     def pairs(self) -> Pairs:
         table, segments = self.find(None), -(-self.rows // SEGMENT_ROWS)
         kernel = _PROGRAM.kernel("links_pair", self.device)
-        threads, sizes = self.taps * segments * kernel.wave, (self.rows, self.taps, segments, SEGMENT_ROWS)
-        starts = zeros(self.taps * segments + 1, dtype=torch.int64, device=self.device)
-        kernel.launch(threads, table, starts, None, None, *sizes)
-        count = int(starts.cumsum_(0)[-1])
-        sources, targets = self._integers(count), self._integers(count)
-        if count:
-            kernel.launch(threads, table, starts, sources, targets, *sizes)
+        sizes = {"rows": self.rows, "taps": self.taps, "segments_per_tap": segments, "segment_rows": SEGMENT_ROWS}
+        visit = functools.partial(kernel.bind(self.taps * segments * kernel.wave, **sizes), table)
+        starts, sources, targets = OrderedLists(self.taps * segments, self.device).fill(visit, torch.int32, torch.int32)
         return Pairs(sources, targets, starts, segments)
 
     def spans(self, first: int = 0, end: int | None = None) -> Iterator[tuple[int, Tensor, Tensor]]:

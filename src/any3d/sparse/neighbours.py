@@ -9,9 +9,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from any3d.runtime import Program, empty, zeros
+from any3d.op import untraced
+from any3d.primitives.hash_set import empty_hash_set
+from any3d.runtime import Program, empty
 from any3d.sparse.links import Links
-from any3d.sparse.sites import Sites, grid_arguments, read_grid, table_bits
+from any3d.sparse.sites import Sites, grid_arguments, read_grid
 from any3d.sparse.window import PerAxis, Window, window_on
 
 _PROGRAM = Program(Path(__file__).with_suffix(".hip"))
@@ -36,11 +38,13 @@ class Neighbours(NamedTuple):
             backward = _links(self.source, self.target, self.window, True, self.window.taps // 2)
         return Neighbours(self.target, self.source, self.window, backward, self.forward)
 
+    @untraced
     def table(self) -> Tensor:
         """[taps, output rows]: the input row under each tap, or -1. The last axis of the window runs fastest."""
         return self.forward.find(None)
 
 
+@untraced
 def submanifold(sites: Sites, kernel_size: PerAxis, dilation: PerAxis = 1) -> Neighbours:
     """A window centred on each site, so that the output has the input's rows."""
     window = Window.read("submanifold", len(sites.shape), kernel_size, 1, 0, dilation)
@@ -52,6 +56,7 @@ def submanifold(sites: Sites, kernel_size: PerAxis, dilation: PerAxis = 1) -> Ne
     return Neighbours(sites, sites, window, forward, _links(sites, sites, window, True, centre))
 
 
+@untraced
 def strided(
     sites: Sites, kernel_size: PerAxis, stride: PerAxis = 1, padding: PerAxis = 0, dilation: PerAxis = 1
 ) -> Neighbours:
@@ -60,6 +65,7 @@ def strided(
     return between(sites, _reach("strided", sites, window, window.coarse_shape(sites.shape), True), window)
 
 
+@untraced
 def transposed(
     sites: Sites,
     kernel_size: PerAxis,
@@ -91,9 +97,11 @@ def _links(own: Sites, other: Sites, window: Window, from_fine: bool, own_tap: i
 def _find(own: Sites, other: Sites, window: Window, from_fine: bool, own_tap: int, sort_keys: Tensor | None) -> Tensor:
     device, taps = own.device, window.taps
     table = empty(taps, own.count, dtype=torch.int32, device=device)
-    tensors = own.indices, window_on(window, device), other.keys, other.owners, table, sort_keys
-    sizes = other.bits, taps, own_tap, from_fine, own.count, *grid_arguments(other.shape, other.batch_size)
-    _PROGRAM.kernel("neighbours_find", device).launch(own.count, *tensors, *sizes)
+    sizes = {"bits": other.bits, "taps": taps, "own_tap": own_tap, "from_fine": from_fine, "rows": own.count}
+    find = _PROGRAM.kernel("neighbours_find", device).bind(
+        own.count, **sizes, **grid_arguments(other.shape, other.batch_size)
+    )
+    find(own.indices, window_on(window, device), other.keys, other.owners, table, sort_keys)
     return table
 
 
@@ -101,11 +109,10 @@ def _reach(op: str, sites: Sites, window: Window, shape: Sequence[int], from_fin
     """The cells of a grid of `shape` that the window links to any of `sites`."""
     device, (shape, items) = sites.device, read_grid(op, shape, sites.batch_size)
     most = sites.count * (window.most_covering() if from_fine else window.taps)
-    bits = table_bits(min(most, items * math.prod(shape)))
-    keys = zeros(1 << bits, dtype=torch.int64, device=device)
-    sizes = bits, from_fine, sites.count, *grid_arguments(shape, items)
-    _PROGRAM.kernel("neighbours_reach", device).launch(
-        sites.count, sites.indices, window_on(window, device), keys, *sizes
+    keys, bits = empty_hash_set(min(most, items * math.prod(shape)), device)
+    sizes = {"bits": bits, "from_fine": from_fine, "rows": sites.count, **grid_arguments(shape, items)}
+    _PROGRAM.kernel("neighbours_reach", device).bind(sites.count, **sizes)(
+        sites.indices, window_on(window, device), keys
     )
     numbers, columns = keys[keys != 0].sort().values - 1, []
     for size in reversed(shape):

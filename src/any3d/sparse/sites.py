@@ -8,9 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from any3d import arguments
-from any3d.arguments import INT32_MAX, check_limit, integer, shape_error
-from any3d.runtime import Program, empty_like, zeros
+from any3d.op import arguments, untraced
+from any3d.op.arguments import INT32_MAX, check_limit, integer, shape_error
+from any3d.primitives.hash_set import empty_hash_set
+from any3d.runtime import Program, aligned, empty_like, modes, zeros
 
 MAX_AXES = 4
 
@@ -29,7 +30,9 @@ class Sites:
         shape: The size of the grid along each of its 1 to 4 axes.
     """
 
+    @untraced
     def __init__(self, indices: Tensor, shape: Sequence[int], batch_size: int) -> None:
+        modes.refuse_tracers(_OP)
         self.shape, self.batch_size = read_grid(_OP, shape, batch_size)
         readable = arguments.indices(_OP, "indices", indices)
         if indices.ndim != 2 or indices.shape[1] != 1 + len(self.shape):
@@ -38,13 +41,12 @@ class Sites:
         check_limit(_OP, "the number of rows", self.count, INT32_MAX)
         self.indices = empty_like(readable, self.device)
 
-        self.bits = table_bits(self.count)
-        self.keys = zeros(1 << self.bits, dtype=torch.int64, device=self.device)
+        self.keys, self.bits = empty_hash_set(self.count, self.device)
         cells = zeros((1 << self.bits) + 3, dtype=torch.int32, device=self.device)
         self.owners, report, self._differs = cells.split_with_sizes((1 << self.bits, 2, 1))
         grid = grid_arguments(self.shape, self.batch_size)
-        insert = _PROGRAM.kernel("sites_insert", self.device)
-        insert.launch(self.count, readable, self.indices, self.keys, self.owners, report, self.bits, self.count, *grid)
+        insert = _PROGRAM.kernel("sites_insert", self.device).bind(self.count, bits=self.bits, rows=self.count, **grid)
+        insert(readable, self.indices, self.keys, self.owners, report)
         outside, shared = report.tolist()
         self.has_duplicates = bool(shared)
         if outside:
@@ -53,6 +55,7 @@ class Sites:
                 f"got {indices[~outside].tolist()} in row {~outside}"
             )
 
+    @untraced
     def matches(self, indices: Tensor, shape: Sequence[int], batch_size: int) -> bool:
         """Whether these arguments would give the same sites. It compares the values, and so waits for the GPU."""
         same_grid = self.shape == tuple(shape) and self.batch_size == batch_size
@@ -65,7 +68,7 @@ class Sites:
     def _compare(self, indices: Tensor) -> bool:
         """Whether the values differ. Every layer asks, and on a GPU `torch.equal` takes twice as long."""
         differs, count = self._differs, indices.numel()
-        _PROGRAM.kernel("sites_compare", self.device).launch(count, self.indices, indices, differs, count)
+        _PROGRAM.kernel("sites_compare", self.device).bind(count, count=count)(self.indices, aligned(indices), differs)
         if answer := bool(differs.item()):
             self._differs = zeros(1, dtype=torch.int32, device=self.device)  # another thread may still read the old one
         return answer
@@ -85,10 +88,7 @@ def read_grid(op: str, shape: Any, batch_size: Any) -> tuple[tuple[int, ...], in
     return sizes, items
 
 
-def grid_arguments(shape: tuple[int, ...], batch_size: int) -> tuple[int, ...]:
+def grid_arguments(shape: tuple[int, ...], batch_size: int) -> dict[str, int]:
     """How a kernel takes a grid."""
-    return len(shape), batch_size, *(1,) * (MAX_AXES - len(shape)), *shape
-
-
-def table_bits(keys: int) -> int:
-    return max(2 * keys - 1, 15).bit_length()
+    size0, size1, size2, size3 = *(1,) * (MAX_AXES - len(shape)), *shape
+    return {"axes": len(shape), "items": batch_size, "size0": size0, "size1": size1, "size2": size2, "size3": size3}

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from any3d.arguments import ALL_FLOATS, check_tensor, integer, shape_error, summing_dtype
+from any3d.op import untraced
+from any3d.op.arguments import ALL_FLOATS, check_tensor, integer, shape_error, summing_dtype
 from any3d.sparse.sites import read_grid
 
 _OP = "voxelize"
@@ -23,6 +24,7 @@ class Voxels(NamedTuple):
     """[N], or -1 for a point outside the grid or in a voxel that was left out."""
 
 
+@untraced
 @torch.no_grad()
 def voxelize(
     points: Tensor,

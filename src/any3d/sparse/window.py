@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from any3d.arguments import INT32_MAX, check_limit, integer
+from any3d.op.arguments import INT32_MAX, check_limit, integer
 from any3d.sparse.sites import MAX_AXES
 
 PerAxis = int | Sequence[int]

@@ -120,3 +120,15 @@ struct Splats {
     if (DEPTH) staged.features[FEATURES - 1] = depths[index];
   }
 };
+
+// One tile's part of the keys. It is held within their `entries`, whatever `ranges` says.
+struct TileList {
+  i64 start;
+  int length;
+
+  DEVICE TileList(const i64* ranges, i64 tile, i64 entries) {
+    constexpr i64 LONGEST = 0x7fff0000;  // leaves room to step past the end by a block
+    start = min(max(ranges[2 * tile], (i64)0), entries);
+    length = min(min(max(ranges[2 * tile + 1], start), entries) - start, LONGEST);
+  }
+};

@@ -67,15 +67,16 @@ KERNEL blend_forward(const float2* __restrict__ means2d, const float4* __restric
                      const float* __restrict__ backgrounds, const float2* __restrict__ offsets,
                      const float* __restrict__ jitter, const i64* __restrict__ ranges, const i64* __restrict__ keys,
                      float* __restrict__ remaining, int* __restrict__ stops, float* __restrict__ image,
-                     float* __restrict__ alphas, int splats, int images, int width, int height, int tile_size,
-                     int columns, int rows) {
+                     float* __restrict__ alphas, i64 entries, int splats, int images, int width, int height,
+                     int tile_size, int columns, int rows) {
   __shared__ Staged batch[BLOCK];
   __shared__ bool wave_open[WAVES_PER_BLOCK];
   const Region region(width, height, tile_size, columns, rows);
   if (region.image >= images) return;
   const Splats source = {means2d, shapes, colors, depths, splats};
-  const i64 start = ranges[2 * region.tile];
-  const int length = ranges[2 * region.tile + 1] - start;
+  const TileList list(ranges, region.tile, entries);
+  const i64 start = list.start;
+  const int length = list.length;
   const float margin = jitter ? *jitter : 0.f;
   Pixels pixels[PATCHES] = {};
   for (int patch = 0; patch < PATCHES; patch++) pixels[patch].start(region, patch, offsets);

@@ -151,14 +151,14 @@ KERNEL blend_backward(const float2* __restrict__ means2d, const float4* __restri
                       const float* __restrict__ jitter, const i64* __restrict__ ranges, const i64* __restrict__ keys,
                       const float* __restrict__ remaining, const int* __restrict__ stops,
                       const float* __restrict__ grad_image, const float* __restrict__ grad_alphas,
-                      FloatSum* __restrict__ grads, i64 stride, int splats, int images, int width, int height,
-                      int tile_size, int columns, int rows) {
+                      FloatSum* __restrict__ grads, i64 entries, i64 stride, int splats, int images, int width,
+                      int height, int tile_size, int columns, int rows) {
   __shared__ Staged batch[BLOCK];
   __shared__ int wave_stop[WAVES_PER_BLOCK];
   const Region region(width, height, tile_size, columns, rows);
   if (region.image >= images) return;
   const Splats source = {means2d, shapes, colors, depths, splats};
-  const i64 start = ranges[2 * region.tile];
+  const i64 start = TileList(ranges, region.tile, entries).start;
   const float margin = jitter ? *jitter : 0.f;
   Target targets[Sums::KEPT];
   UNROLL

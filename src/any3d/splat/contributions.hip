@@ -4,20 +4,19 @@
 
 #include "blend.h"
 
-// A thread walks one pixel. It counts into `ends` if `found` is null, and otherwise writes up to its running total
-// there.
+// A thread walks one pixel, which owns one of the `OrderedLists` of primitives/lists.py.
 KERNEL contributions(const float2* __restrict__ means2d, const float4* __restrict__ shapes,
                      const float* __restrict__ transmittances, const i64* __restrict__ ranges,
-                     const i64* __restrict__ keys, i64* ends, i64* __restrict__ found, i64 first, i64 end, int splats,
-                     i64 pixels, int width, int height, int tile_size, int columns, int rows) {
+                     const i64* __restrict__ keys, i64* starts, i64* __restrict__ found, i64 entries, i64 first,
+                     i64 end, int splats, i64 pixels, int width, int height, int tile_size, int columns, int rows) {
   const i64 pixel = thread_index();
   if (pixel >= pixels) return;
   const int x = pixel % width, y = pixel / width % height;
-  const i64* range = ranges + 2 * ((pixel / width / height * rows + y / tile_size) * columns + x / tile_size);
-  i64 next = found && pixel ? ends[pixel - 1] : 0;
+  const TileList list(ranges, (pixel / width / height * rows + y / tile_size) * columns + x / tile_size, entries);
+  i64 next = found ? starts[pixel] : 0;
   float through = transmittances[pixel];
-  for (i64 i = range[0] + first; i < min(range[1], range[0] + end); i++) {
-    const u32 index = keys[i];
+  for (i64 i = first; i < min((i64)list.length, end); i++) {
+    const u32 index = keys[list.start + i];
     if (index >= (u32)splats) continue;
     const Staged splat = {Bell::of(means2d[index], shapes[index]), shapes[index].w};
     const float alpha = min(splat.alpha_at(splat.bell.x - (x + 0.5f), splat.bell.y - (y + 0.5f)), MOST_ALPHA);
@@ -26,5 +25,5 @@ KERNEL contributions(const float2* __restrict__ means2d, const float4* __restric
     if (found) found[next] = index;
     next++;
   }
-  if (!found) ends[pixel] = next;
+  if (!found) starts[1 + pixel] = next;
 }

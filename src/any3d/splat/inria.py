@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from any3d.arguments import floats, shape_error, shaped
+from any3d.op.arguments import FLOATS, check_shaped, check_tensor, shape_error
 from any3d.splat.blend import Canvas, blend_lists
 from any3d.splat.lens import read_size
-from any3d.splat.project import Rules, project_by
+from any3d.splat.project import project_as
 from any3d.splat.tiles import list_tiles
 
 NEAR = 0.2
@@ -51,23 +51,39 @@ def render(
     With `depth_power` 1 or -1, a fourth channel blends the depth or its inverse. `sink` [N, 3] only receives the
     gradient of each splat's place in device coordinates, and under "MIP" the sum of its magnitudes as the third.
     """
-    means = floats(_OP, "means3D", means)
+    check_tensor(_OP, "means3D", means, None, FLOATS)
     if means.ndim != 2 or means.shape[1] != 3:
         raise shape_error(_OP, "means3D", "[N, 3]", means)
     device, count, (width, height) = means.device, len(means), read_size(_OP, view.width, view.height)
-    lens = float(view.blur), float(view.scale_modifier), float(view.tan_x), float(view.tan_y)
-    rules = Rules("INRIA", view.compensation, degree, width, height, *lens, False, NEAR, 0, 0)
     viewmatrix, projmatrix = (_constant(name, getattr(view, name), device, 1, 4, 4) for name in View._fields[4:6])
     eye = None if degree is None else _constant("campos", view.eye, device, 1, 3)
-    opacities = floats(_OP, "opacities", opacities, device)
+    check_tensor(_OP, "opacities", opacities, device, FLOATS)
     opacities = opacities.view(count) if opacities.shape == (count, 1) else opacities
-    splats = project_by(rules, _OP, means, rotations, scales, covars, opacities, colors, viewmatrix, projmatrix, eye)
+    splats = project_as(
+        _OP,
+        (means, rotations, scales, covars, opacities),
+        colors,
+        degree,
+        viewmatrix,
+        projmatrix,
+        eye,
+        width=width,
+        height=height,
+        model="INRIA",
+        compensation=view.compensation,
+        blur=float(view.blur),
+        near=NEAR,
+        far=0.0,
+        scale_factor=float(view.scale_modifier),
+        tan_x=float(view.tan_x),
+        tan_y=float(view.tan_y),
+    )
     if splats.colors is None or splats.colors.shape[-1] != 3:
         raise shape_error(_OP, "colors_precomp", f"[{count}, 3]", colors)
 
     offsets = jitter = None
     if view.offsets is not None:
-        offsets = shaped(_OP, "subpixel_offset", view.offsets, device, (height, width, 2)).detach()
+        offsets = check_shaped(_OP, "subpixel_offset", view.offsets, device, (height, width, 2)).detach()
         jitter = offsets.nan_to_num(0.0, 0.0, 0.0).abs().max()
     means2d, magnitudes = splats.means2d, list[Tensor]()
     if sink is not None and sink.requires_grad:
@@ -76,7 +92,7 @@ def render(
         means2d = _Sink.apply(means2d, sink, (width / 2, height / 2), magnitudes)
     report = magnitudes.append if view.compensation == "MIP" and means2d is not splats.means2d else None
     lists = list_tiles(splats, width, height, True, jitter)
-    canvas = Canvas(torch.Size([1]), width, height, lists, report, True, offsets, jitter)
+    canvas = Canvas(torch.Size([1]), width, height, lists, report, inria=True, offsets=offsets, jitter=jitter)
 
     depths = None
     if depth_power:
@@ -88,19 +104,19 @@ def render(
 
 def in_front(means: Tensor, viewmatrix: Tensor) -> Tensor:
     """Which of [N, 3] points are far enough in front of the camera to be drawn."""
-    means = floats("markVisible", "positions", means).detach()
+    check_tensor("markVisible", "positions", means, None, FLOATS)
     if means.ndim != 2 or means.shape[1] != 3:
         raise shape_error("markVisible", "positions", "[N, 3]", means)
     matrix = _constant("viewmatrix", viewmatrix, means.device, 4, 4)
-    return (means * matrix[:3, 2]).sum(1) + matrix[3, 2] > NEAR
+    return (means.detach() * matrix[:3, 2]).sum(1) + matrix[3, 2] > NEAR
 
 
 def _constant(name: str, value: Any, device: torch.device, *shape: int) -> Tensor:
     """The original reads a setting as so many floats, whatever its shape, and gives it no gradient."""
-    value = floats(_OP, name, value, device)
+    check_tensor(_OP, name, value, device, FLOATS)
     if value.numel() != torch.Size(shape).numel():
         raise shape_error(_OP, name, str([size for size in shape if size > 1]), value)
-    return value.detach().view(shape)
+    return value.detach().float().reshape(shape)
 
 
 class _Sink(torch.autograd.Function):

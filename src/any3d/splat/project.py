@@ -1,18 +1,19 @@
 """Gaussians to splats: where each lies in each image, and with what shape and colour."""
 
+import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from any3d.arguments import INT32_MAX, check_limit, choose, floats, shape_error, shaped
-from any3d.autograd import KernelFunction, untraced
-from any3d.runtime import Program, aligned, empty, zeros
-from any3d.splat.harmonics import harmonics, harmonics_backward, harmonics_forward, read_degree
+from any3d.op import Op, Zeros, floats, op, output, trained
+from any3d.op.arguments import FLOATS, INT32_MAX, blamed_on, check_limit, check_tensor, choose, integer, shape_error
+from any3d.runtime import Program, allocator
+from any3d.splat.harmonics import bind_harmonics, check_degree, harmonics
 from any3d.splat.lens import MODELS, read_size
 
-_PROGRAM = Program(Path(__file__).with_suffix(".hip"))
+_KERNELS = Program(Path(__file__).with_suffix(".hip"))
 _OP = "project"
 
 
@@ -28,24 +29,6 @@ class Splats(NamedTuple):
     """[..., 4]: the conic, which is the upper triangle of the inverse covariance, and then the opacity."""
     colors: Tensor | None
     """[..., channels]"""
-
-
-class Rules(NamedTuple):
-    """How to project, in the terms of project.hip. The fields from `width` on are its kernels' arguments, in order."""
-
-    model: str
-    compensation: str
-    degree: int | None
-    width: int
-    height: int
-    blur: float
-    scale_factor: float
-    tan_x: float
-    tan_y: float
-    keeps_opacity_apart: bool
-    near: float
-    far: float
-    radius_clip: float
 
 
 def project(
@@ -87,122 +70,199 @@ def project(
         near, far: Gaussians outside these depths are culled. So is any that is not finite.
         radius_clip: Splats whose radii are both at most this are culled.
     """
-    model = choose(_OP, "camera_model", camera_model, MODELS)
-    size, limits = read_size(_OP, width, height), (float(near), float(far), float(radius_clip))
-    rules = Rules(model, "AREA" if antialias else "NONE", sh_degree, *size, float(blur), 1, 0, 0, False, *limits)
-    return project_by(rules, _OP, means, quats, scales, covars, opacities, colors, viewmats, Ks)
+    width, height = read_size(_OP, width, height)
+    return project_as(
+        _OP,
+        (means, quats, scales, covars, opacities),
+        colors,
+        sh_degree,
+        viewmats,
+        Ks,
+        width=width,
+        height=height,
+        model=choose(_OP, "camera_model", camera_model, MODELS),
+        compensation="AREA" if antialias else "NONE",
+        blur=float(blur),
+        near=float(near),
+        far=float(far),
+        radius_clip=float(radius_clip),
+    )
 
 
-@untraced
-def project_by(
-    rules: Rules,
-    op: str,
-    means: Any,
-    quats: Any,
-    scales: Any,
-    covars: Any,
-    opacities: Any,
+def project_as(
+    caller: str,
+    gaussians: tuple[Any, ...],
     colors: Any,
+    degree: int | None,
     viewmats: Any,
-    lenses: Any,
+    Ks: Any,
     eyes: Tensor | None = None,
+    **settings: Any,
 ) -> Splats:
-    """`project` under any original's rules. `eyes` [..., cameras, 3] replaces the positions that `viewmats` imply."""
-    means = floats(op, "means", means)
-    device, shape = means.device, means.shape
-    if len(shape) < 2 or shape[-1] != 3:
-        raise shape_error(op, "means", "[..., N, 3]", means)
-    *batch, count, _ = shape
-    if covars is None:
-        quats, scales = (
-            shaped(op, "quats", quats, device, (*batch, count, 4)),
-            shaped(op, "scales", scales, device, shape),
-        )
-    else:
-        quats, scales, covars = None, None, shaped(op, "covars", covars, device, (*batch, count, 6))
-    if opacities is not None:
-        opacities = shaped(op, "opacities", opacities, device, (*batch, count))
-    viewmats = floats(op, "viewmats", viewmats, device)
-    cameras = viewmats.shape[-3] if viewmats.ndim > 2 else -1
-    if viewmats.shape != (*batch, cameras, 4, 4):
-        raise shape_error(op, "viewmats", str([*batch, "cameras", 4, 4]).replace("'", ""), viewmats)
-    side = 4 if rules.model == "INRIA" else 3
-    lenses = shaped(op, "Ks", lenses, device, (*batch, cameras, side, side))
-    scenes, leading = shape[:-2].numel(), (*batch, cameras, count)
-    check_limit(op, "cameras times Gaussians", scenes * cameras * count, INT32_MAX)
+    """`project` under any original's rules, which are the `settings` of `Project`.
 
-    coefficients = None
-    if colors is not None:
-        colors = floats(op, "colors", colors, device)
-        per_camera = colors.ndim == len(leading) + (1 if rules.degree is None else 2)
-        owners = leading if per_camera else (*batch, count)
-        if rules.degree is None:
-            if colors.shape[:-1] != owners or colors.shape[-1] == 0:
-                raise shape_error(op, "colors", str([*owners, "channels"]).replace("'", ""), colors)
-            if not per_camera:
-                colors = aligned(colors.unsqueeze(-3).expand(*leading, -1))
-        else:
-            read_degree(op, "colors", rules.degree, colors, owners)
-            if eyes is None and (per_camera or (rules.degree and viewmats.requires_grad)):
-                eyes = aligned(torch.linalg.inv_ex(viewmats).inverse[..., :3, 3])  # for autograd to take it from there
-            if not per_camera:
-                coefficients, colors = colors, None
-
-    inputs = means, quats, scales, covars, opacities, viewmats, lenses, coefficients, eyes
-    splats = Splats(*_Project.call(*inputs, rules, (scenes, cameras, count), leading))
-    if colors is not None and rules.degree is not None and eyes is not None:
-        directions = means.unsqueeze(-3) - eyes.unsqueeze(-2)
+    Args:
+        caller: The name under which errors are reported.
+        gaussians: The means, quats, scales, covars and opacities.
+        eyes: [..., cameras, 3], in place of the positions that `viewmats` imply.
+    """
+    means, quats, scales, covars, opacities = gaussians
+    geometry = means, *((quats, scales, None) if covars is None else (None, None, covars)), opacities, viewmats, Ks
+    has_harmonics = degree is not None and isinstance(colors, Tensor) and isinstance(means, Tensor)
+    per_camera = has_harmonics and colors.ndim == means.ndim + 2
+    try:
+        level = integer(_OP, "the degree", degree) if has_harmonics else 0
+        if eyes is None and has_harmonics and (per_camera or (level and getattr(viewmats, "requires_grad", False))):
+            eyes = _eyes(viewmats)
+        coefficients = colors if has_harmonics and not per_camera else None
+        splats = Splats(*Project.call(*geometry, coefficients, eyes, degree=level, **settings))
+    except (TypeError, ValueError) as error:
+        raise blamed_on(caller, error) from None
+    if colors is None or coefficients is not None:
+        return splats
+    check_tensor(caller, "colors", colors, means.device, FLOATS)
+    if per_camera and eyes is not None:
+        check_degree(caller, "colors", level, colors.shape, splats.depths.shape)
         seen = splats.radii[..., 0] > 0
-        colors = harmonics(rules.degree, directions, colors, seen) + 0.5 * seen[..., None]
-        colors = colors.masked_fill(colors.isfinite() & (colors < 0), 0)
-    return splats if colors is None else splats._replace(colors=colors)
-
-
-class _Project(KernelFunction):
-    """Takes the seven inputs of project.hip, the coefficients and eyes of harmonics.hip, and three of sizes."""
-
-    @staticmethod
-    def compute(*arguments: Any) -> tuple[Tensor | None, ...]:
-        *geometry, coefficients, eyes, rules, counts, leading = arguments
-        means, viewmats, device = geometry[0], geometry[5], geometry[0].device
-        radii, colors = empty(*leading, 2, device=device, dtype=torch.int32), None
-        splats = empty(*leading, 2, device=device), empty(*leading, device=device), empty(*leading, 4, device=device)
-        kernel = _PROGRAM.kernel("project_forward", device, MODEL=rules.model, COMPENSATION=rules.compensation)
-        kernel.launch(counts[0] * counts[1] * counts[2], *geometry, radii, *splats, *counts, *rules[3:])
-        if coefficients is not None:
-            colors = empty(*leading, 3, device=device)
-            harmonics_forward((means, coefficients, eyes, viewmats, radii), colors, int(rules.degree), counts, True)
-        return radii, *splats, colors
-
-    @staticmethod
-    def forward(ctx: Any, *arguments: Any) -> tuple[Tensor | None, ...]:
-        outputs = _Project.compute(*arguments)
-        ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*arguments[:9], outputs[0], outputs[4])
-        ctx.rules, ctx.counts = arguments[9:11]
-        return outputs
-
-    @staticmethod
-    def gradients(ctx: Any, _: None, *incoming: Tensor | None) -> tuple[Tensor | None, ...]:
-        *geometry, coefficients, eyes, radii, colors = ctx.saved_tensors
-        *grad_splats, grad_colors = incoming
-        means, viewmats, device = geometry[0], geometry[5], geometry[0].device
-        rules, counts, wants = ctx.rules, ctx.counts, ctx.needs_input_grad
-        grads = [None if value is None else empty(*value.shape, device=device) for value in geometry[:5]]
-        grad_viewmats = zeros(*viewmats.shape, device=device) if wants[5] else None
-
-        grad_coefficients = grad_eyes = None
-        turns = grad_colors is not None and rules.degree > 0  # whether the colour depends on the direction
-        if grad_colors is not None:
-            grad_eyes = zeros(*eyes.shape, device=device) if wants[8] else None
-            inputs, grad_means = (means, coefficients, eyes, viewmats, radii), grads[0] if turns else None
-            grad_coefficients = harmonics_backward(
-                inputs, colors, grad_colors, grad_means, grad_eyes, int(rules.degree), counts
-            )
-
-        kernel = _PROGRAM.kernel("project_backward", device, MODEL=rules.model, COMPENSATION=rules.compensation)
-        threads = counts[0] * -(-counts[2] // kernel.block) * kernel.block
-        kernel.launch(
-            threads, *geometry, radii, *grad_splats, *grads, grad_viewmats, *counts, *rules[3:10], bool(turns)
+        colors = (
+            harmonics(level, means.float().unsqueeze(-3) - eyes.unsqueeze(-2), colors, seen) + 0.5 * seen[..., None]
         )
-        return *grads, grad_viewmats, None, grad_coefficients, grad_eyes, None, None, None
+        return Splats(*splats[:4], colors.masked_fill(colors.isfinite() & (colors < 0), 0))
+    return Splats(*splats[:4], _for_each_camera(caller, colors, splats.depths.shape))
+
+
+def _eyes(viewmats: Any) -> Tensor | None:
+    """Where the cameras are, such that autograd can take it from there. None for what `Project` will refuse."""
+    if not isinstance(viewmats, Tensor) or viewmats.shape[-2:] != (4, 4) or viewmats.dtype not in FLOATS:
+        return None
+    return torch.linalg.inv_ex(viewmats.float())[0][..., :3, 3]
+
+
+def _for_each_camera(caller: str, colors: Tensor, leading: torch.Size) -> Tensor:
+    is_shared = colors.ndim != len(leading) + 1
+    owners = (*leading[:-2], leading[-1]) if is_shared else leading
+    if colors.shape[:-1] != owners or colors.shape[-1] == 0:
+        raise shape_error(caller, "colors", str([*owners, "channels"]).replace("'", ""), colors)
+    return (colors.unsqueeze(-3).expand(*leading, -1) if is_shared else colors).float().contiguous()
+
+
+@op(
+    _OP,
+    means=trained("*scenes N 3"),
+    quats=trained("*scenes N 4").optional,
+    scales=trained("*scenes N 3").optional,
+    covars=trained("*scenes N 6").optional,
+    opacities=trained("*scenes N").optional,
+    viewmats=trained("*scenes cameras 4 4"),
+    Ks=floats("*lenses"),  # under Inria's rules, the whole projections
+    coefficients=trained("*stored").optional,
+    eyes=trained("*scenes cameras 3").optional,
+    width=int,
+    height=int,
+    # The rest are in the terms of project.hip.
+    model="PINHOLE",
+    compensation="NONE",
+    degree=0,
+    blur=0.3,
+    near=0.01,
+    far=1e10,
+    radius_clip=0.0,
+    scale_factor=1.0,
+    tan_x=0.0,
+    tan_y=0.0,
+    keeps_opacity_apart=False,
+    returns={
+        "radii": output("*scenes cameras N 2", torch.int32),
+        "means2d": output("*scenes cameras N 2"),
+        "depths": output("*scenes cameras N"),
+        "shapes": output("*scenes cameras N 4"),
+        "colors": output("*scenes cameras N 3", when="has_colors"),
+    },
+)
+class Project(Op):
+    def measure(self) -> None:
+        for name in () if "covars" in self.shapes else ("quats", "scales"):
+            if name not in self.shapes:
+                raise TypeError(f"{_OP}: {name} must be a tensor, got NoneType and no covars")
+        side = 4 if self.model == "INRIA" else 3
+        if self.lenses != (expected := (*self.scenes, self.cameras, side, side)):
+            raise shape_error(_OP, "Ks", str(list(expected)), self.lenses)
+        check_limit(_OP, "cameras times Gaussians", math.prod(self.scenes) * self.cameras * self.N, INT32_MAX)
+        self.has_colors = "coefficients" in self.shapes
+        if self.has_colors:
+            check_degree(_OP, "colors", self.degree, self.stored, (*self.scenes, self.N))
+
+    def plan(self) -> None:
+        ahead, back = (
+            _KERNELS.kernel(name, self.device, MODEL=self.model, COMPENSATION=self.compensation)
+            for name in ("project_forward", "project_backward")
+        )
+        scenes = self.scenes.numel()
+        counts = {"scenes": scenes, "cameras": self.cameras, "count": self.N}
+        lens = {"width": self.width, "height": self.height, "tan_x": self.tan_x, "tan_y": self.tan_y}
+        size = {"blur": self.blur, "scale_factor": self.scale_factor, "keeps_opacity_apart": self.keeps_opacity_apart}
+        culling = {"near": self.near, "far": self.far, "radius_clip": self.radius_clip}
+        self.ahead = ahead.bind(scenes * self.cameras * self.N, **counts, **lens, **size, **culling)
+        self.back = back.bind(scenes * -(-self.N // back.block) * back.block, **counts, **lens, **size)
+        if self.has_colors:
+            self.shade, self.shade_back = bind_harmonics(
+                self.device, self.degree, self.stored[-2], **counts, is_color=True
+            )
+            self.new_grad_coefficients = allocator(self.stored, torch.float32, self.device, zeroed=not self.cameras)
+
+    def forward(
+        self,
+        means: Tensor,
+        quats: Tensor | None,
+        scales: Tensor | None,
+        covars: Tensor | None,
+        opacities: Tensor | None,
+        viewmats: Tensor,
+        Ks: Tensor,
+        coefficients: Tensor | None,
+        eyes: Tensor | None,
+        radii: Tensor,
+        means2d: Tensor,
+        depths: Tensor,
+        shapes: Tensor,
+        colors: Tensor | None,
+    ) -> None:
+        self.ahead(means, quats, scales, covars, opacities, viewmats, Ks, radii, means2d, depths, shapes)
+        if self.has_colors:
+            self.shade(means, coefficients, eyes, viewmats, radii, colors)
+
+    def backward(
+        self,
+        means: Tensor,
+        quats: Tensor | None,
+        scales: Tensor | None,
+        covars: Tensor | None,
+        opacities: Tensor | None,
+        viewmats: Tensor,
+        Ks: Tensor,
+        coefficients: Tensor | None,
+        eyes: Tensor | None,
+        radii: Tensor,
+        colors: Tensor | None,
+        grad_means2d: Tensor | None,
+        grad_depths: Tensor | None,
+        grad_shapes: Tensor | None,
+        grad_colors: Tensor | None,
+        grad_means: Tensor,
+        grad_quats: Tensor,
+        grad_scales: Tensor,
+        grad_covars: Tensor,
+        grad_opacities: Tensor | None,
+        grad_viewmats: Zeros | None,
+        grad_eyes: Zeros | None,
+    ) -> dict[str, Tensor | None]:
+        grad_coefficients = None
+        turns = grad_colors is not None and self.degree > 0  # whether the colour depends on the direction
+        if grad_colors is not None:
+            grad_coefficients = self.new_grad_coefficients()
+            seen = means, coefficients, eyes, viewmats, radii, colors
+            self.shade_back(*seen, grad_colors, grad_means if turns else None, grad_coefficients, grad_eyes)
+        inputs = means, quats, scales, covars, opacities, viewmats, Ks, radii
+        gradients = grad_means, grad_quats, grad_scales, grad_covars, grad_opacities, grad_viewmats
+        self.back(*inputs, grad_means2d, grad_depths, grad_shapes, *gradients, continues_means=turns)
+        return {"coefficients": grad_coefficients}

@@ -1,10 +1,7 @@
 // The splats of each tile, front to back.
 //
-// tiles_visit counts each tile's splats, tiles_reserve gives each tile a range of the list, and tiles_visit runs again
-// to fill it. Counting and filling are one kernel, so they cannot disagree about a borderline tile. tiles_sort then
-// orders each range. A key is the depth above the splat's index, so the result is the same whatever order they came in.
-//
-// `ranges` is a (start, end) pair for each tile, followed by the total and the longest length.
+// tiles_visit counts and then fills the `AppendedLists` of primitives/lists.py, with a list for each tile. tiles_sort
+// then orders each. A key is the depth above the splat's index, so the result is the same whatever order they came in.
 #pragma any3d generic
 
 #include "reach.h"
@@ -74,17 +71,6 @@ KERNEL tiles_visit(const int2* __restrict__ radii, const float2* __restrict__ me
     for (u32 i = lane_index(); i < tiles; i += WAVE)
       shared.visit(shared.box.left + i % width, shared.box.top + i / width, columns, margin, ranges, keys);
   }
-}
-
-// Turns each count into an empty range with that much room after it. The ranges need not be in the order of the tiles.
-KERNEL tiles_reserve(u64* ranges, int tiles) {
-  const i64 tile = thread_index();
-  u64* totals = ranges + 2 * (i64)tiles;
-  const u64 count = tile < tiles ? ranges[2 * tile + 1] : 0, through_here = wave_prefix_sum(count);
-  const u64 earlier = lane_index() == WAVE - 1 ? atomicAdd(totals, through_here) : 0;
-  const u64 start = wave_read(earlier, WAVE - 1) + through_here - count;
-  if (tile < tiles) ranges[2 * tile] = ranges[2 * tile + 1] = start;
-  if (count) atomicMax(totals + 1, count);
 }
 
 // A bitonic network in which every comparison puts the smaller key first, so that keys past the end, which count as

@@ -1,19 +1,22 @@
 """Each tile's splats, sorted front to back."""
 
+import functools
+import math
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from any3d.arguments import INT32_MAX, check_limit
-from any3d.autograd import untraced
-from any3d.runtime import Program, empty, zeros
+from any3d.op import Op, floats, indices, op, output
+from any3d.op.arguments import INT32_MAX, check_limit, shape_error
+from any3d.primitives.lists import AppendedLists
+from any3d.runtime import Program
 from any3d.splat.project import Splats
 
 TILE = 16
 
-_PROGRAM = Program(Path(__file__).with_suffix(".hip"))
+_KERNELS = Program(Path(__file__).with_suffix(".hip"))
 _MOST_FOR_ONE_BLOCK = 2**15
 
 
@@ -27,29 +30,67 @@ class TileLists(NamedTuple):
     rows: int
 
 
-@untraced
 def list_tiles(splats: Splats, width: int, height: int, inria: bool, jitter: Tensor | None) -> TileLists:
     """Reads one record back from the device: the list's length, and that of its longest tile."""
-    radii, means2d, depths, shapes, colors = splats
-    device, shape, columns, rows = depths.device, depths.shape, -(-width // TILE), -(-height // TILE)
-    count, tiles = shape.numel(), shape[:-1].numel() * columns * rows
-    check_limit("blend", "the number of 16 x 16 tiles in all images", tiles, INT32_MAX)
-    ranges = zeros(2 * tiles + 2, dtype=torch.int64, device=device)
-    inputs = radii, means2d, depths, shapes, colors, jitter, ranges
-    sizes = count, shape[-1], 0 if colors is None else colors.shape[-1], columns, rows, inria
+    ranges, keys = ListTiles.call(*splats, jitter, width, height, inria)
+    return TileLists(ranges, keys, TILE, -(-width // TILE), -(-height // TILE))
 
-    visit, sort = _PROGRAM.kernel("tiles_visit", device), _PROGRAM.kernel("tiles_sort", device)
-    visit.launch(count, *inputs, None, *sizes)
-    _PROGRAM.kernel("tiles_reserve", device).launch(tiles, ranges, tiles)
-    total, longest = ranges[-2:].tolist()
-    keys = empty(total, dtype=torch.int64, device=device)
-    if total:
-        visit.launch(count, *inputs, keys, *sizes)
-        # A tile that holds much of a large scene would keep one block busy long after the rest. There are few such.
-        most = max(_MOST_FOR_ONE_BLOCK, total // 256)
-        sort.launch(tiles * sort.block, ranges, keys, tiles, most)
-        if longest > most:
-            pairs = ranges[:-2].view(-1, 2)
-            for start, end in pairs[pairs[:, 1] - pairs[:, 0] > most].tolist():
-                keys[start:end] = keys[start:end].sort().values
-    return TileLists(ranges, keys, TILE, columns, rows)
+
+def check_lists(op: Op, images: int) -> None:
+    """For an op that takes the parts of a `TileLists`, and has a width and a height."""
+    if op.tile_size < 1 or op.columns * op.tile_size < op.width or op.rows * op.tile_size < op.height:
+        grid = f"{op.columns} x {op.rows} of {op.tile_size}"
+        raise ValueError(f"{op.name}: the tiles must cover {op.width} x {op.height} pixels, got {grid}")
+    if math.prod(op.shapes["ranges"]) < 2 * (tiles := images * op.columns * op.rows):
+        raise shape_error(op.name, "ranges", f"[{tiles}, 2]", op.shapes["ranges"])
+
+
+@op(
+    "list_tiles",
+    radii=indices("*scenes cameras N 2"),
+    means2d=floats("*scenes cameras N 2"),
+    depths=floats("*scenes cameras N"),
+    shapes=floats("*scenes cameras N 4"),
+    colors=floats("*scenes cameras N channels").optional,
+    jitter=floats("").optional,  # how far a pixel's sample may lie from its centre
+    width=int,
+    height=int,
+    inria=bool,
+    returns={"ranges": output("bounds", torch.int64), "keys": output("?entries", torch.int64)},
+)
+class ListTiles(Op):
+    def measure(self) -> None:
+        self.columns, self.rows = -(-self.width // TILE), -(-self.height // TILE)
+        images = math.prod(self.scenes) * self.cameras
+        self.splats, self.tiles = images * self.N, images * self.columns * self.rows
+        check_limit(self.name, "the number of splats", self.splats, INT32_MAX)
+        check_limit(self.name, "the number of 16 x 16 tiles in all images", self.tiles, INT32_MAX)
+        self.bounds = 2 * self.tiles + 2
+
+    def plan(self) -> None:
+        visit, sort = (_KERNELS.kernel(name, self.device) for name in ("tiles_visit", "tiles_sort"))
+        sizes = {"splats": self.splats, "per_image": self.N, "channels": self.shapes.get("colors", [0])[-1]}
+        self.visit = visit.bind(self.splats, **sizes, columns=self.columns, rows=self.rows, inria=self.inria)
+        self.sort = sort.bind(self.tiles * sort.block, tiles=self.tiles)
+        self.lists = AppendedLists(self.tiles, self.device)
+
+    def forward(
+        self,
+        radii: Tensor,
+        means2d: Tensor,
+        depths: Tensor,
+        shapes: Tensor,
+        colors: Tensor | None,
+        jitter: Tensor | None,
+    ) -> dict[str, Tensor]:
+        visit = functools.partial(self.visit, radii, means2d, depths, shapes, colors, jitter)
+        ranges, keys, longest = self.lists.fill(visit, torch.int64)
+        if longest:
+            # A tile that holds much of a large scene would keep one block busy long after the rest. There are few such.
+            most = max(_MOST_FOR_ONE_BLOCK, keys.numel() // 256)
+            self.sort(ranges, keys, most)
+            if longest > most:
+                pairs = ranges[:-2].view(-1, 2)
+                for start, end in pairs[pairs[:, 1] - pairs[:, 0] > most].tolist():
+                    keys[start:end] = keys[start:end].sort().values
+        return {"ranges": ranges, "keys": keys}

@@ -5,14 +5,13 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from any3d.arguments import shape_error, shaped
-from any3d.autograd import untraced
-from any3d.runtime import Program
+from any3d.op import Input, Op, floats, op
+from any3d.op.arguments import shape_error
+from any3d.runtime import Program, aligned
 
-_PROGRAM = Program(Path(__file__).with_suffix(".hip"))
+_KERNELS = Program(Path(__file__).with_suffix(".hip"))
 
 
-@untraced
 def selective_adam(
     param: Tensor,
     grad: Tensor,
@@ -25,19 +24,44 @@ def selective_adam(
     epsilon: float,
 ) -> None:
     """One step of Adam without bias correction, in place, on the rows that `visible` marks."""
-    op = "selective_adam"
-    for name, moment in (("exp_avg", mean), ("exp_avg_sq", square)):
-        if moment.shape != param.shape:
-            raise shape_error(op, name, str(list(param.shape)), moment)
-    if visible is not None and visible.shape != param.shape[:1]:
-        raise shape_error(op, "visibility", str(list(param.shape[:1])), visible)
-    grad, count = shaped(op, "the gradient", grad, param.device, param.shape), param.numel()
-    changed = [value.detach().contiguous() for value in (param, mean, square)]
     mask = None if visible is None else visible.bool().contiguous()
-    settings = float(rate), beta1, beta2, epsilon, param.shape[1:].numel(), count
-    _PROGRAM.kernel(op, param.device).launch(count, changed[0], grad, *changed[1:], mask, *settings)
-    for value, result in zip((param, mean, square), changed, strict=True):
-        value.detach().copy_(result)  # free if it was contiguous
+    moments = mean.detach(), square.detach()
+    SelectiveAdam.call(param.detach(), grad, *moments, mask, float(rate), float(beta1), float(beta2), float(epsilon))
+
+
+_UPDATED = Input("*shape", (torch.float32,), is_raw=True, is_written=True)
+
+
+@op(
+    "selective_adam",
+    param=_UPDATED,
+    grad=floats("*shape"),
+    exp_avg=_UPDATED,
+    exp_avg_sq=_UPDATED,
+    visibility=Input("*rows", (torch.bool,)).optional,
+    rate=float,
+    beta1=float,
+    beta2=float,
+    epsilon=float,
+    returns={},
+)
+class SelectiveAdam(Op):
+    def measure(self) -> None:
+        if "visibility" in self.shapes and self.rows != self.shape[:1]:
+            raise shape_error(self.name, "visibility", str(list(self.shape[:1])), self.rows)
+
+    def plan(self) -> None:
+        count, decay = self.shape.numel(), {"beta1": self.beta1, "beta2": self.beta2, "epsilon": self.epsilon}
+        kernel = _KERNELS.kernel(self.name, self.device)
+        self.step = kernel.bind(count, **decay, per_row=self.shape[1:].numel(), count=count)
+
+    def forward(
+        self, param: Tensor, grad: Tensor, exp_avg: Tensor, exp_avg_sq: Tensor, visibility: Tensor | None, rate: float
+    ) -> None:
+        changed = [aligned(value) for value in (param, exp_avg, exp_avg_sq)]
+        self.step(changed[0], grad, *changed[1:], visibility, rate)
+        for value, result in zip((param, exp_avg, exp_avg_sq), changed, strict=True):
+            value.copy_(result)  # free if it was contiguous
 
 
 def relocate(opacities: Tensor, scales: Tensor, copies: Tensor, binomials: Tensor) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,7 @@ from pytorch3d.ops.interp_face_attrs import interpolate_face_attributes_python
 from pytorch3d.renderer.mesh.rasterize_meshes import rasterize_meshes, rasterize_meshes_python
 from pytorch3d.structures import Meshes
 
-from any3d.geometry.checks import random_faces
+from any3d.soft.twins import random_faces
 
 device = sys.argv[1]
 torch.manual_seed(0)

@@ -7,7 +7,7 @@ import importlib.util
 import torch
 import torch.nn.functional as F
 
-from any3d.checking import Check, Lacking, worst_twin_error
+from any3d.checking import CHECKS, Check, Lacking, worst_twin_error
 from any3d.dropin import install_finder
 from any3d.dropin.libraries import LIBRARIES, Library, chosen_names
 from any3d.patches import split_products, tall_products
@@ -75,7 +75,7 @@ def _imports(library: Library, device: torch.device) -> float:
 
 _ATTENTION_TOLERANCE = 1e-2
 _IMPORT_ADVICE = "If the error names no remedy, please report it with the output of 'any3d doctor --json'."
-CHECKS = {
+CHECKS |= {
     "PyTorch: tall matmul": Check(
         _tall_matmul,
         split_products.TOLERANCE,

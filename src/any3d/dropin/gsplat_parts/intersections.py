@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from any3d.arguments import INT32_MAX, check_limit, indices, integer, shape_error
+from any3d.op.arguments import INDICES, INT32_MAX, check_limit, check_tensor, integer, shape_error
 from any3d.splat.tiles import TileLists
 
 
@@ -59,10 +59,9 @@ def to_tile_lists(
     device: torch.device,
 ) -> TileLists:
     """gsplat's lists as the blending kernels take them. Offsets that point outside the list are held within it."""
-    offsets, keys = (
-        indices(op, "isect_offsets", offsets, device),
-        indices(op, "flatten_ids", ids, device).flatten().long(),
-    )
+    for name, value in (("isect_offsets", offsets), ("flatten_ids", ids)):
+        check_tensor(op, name, value, device, INDICES)
+    keys = ids.flatten().long().clamp(-1, INT32_MAX)  # the kernels read only the low half, which must not wrap
     tile_size = integer(op, "tile_size", tile_size)
     if offsets.ndim < 2 or offsets.shape[-2] * tile_size < height or offsets.shape[-1] * tile_size < width:
         raise shape_error(

@@ -6,14 +6,14 @@ import torch
 from gsplat.cuda._wrapper import RollingShutterType
 from torch import Tensor
 
-from any3d.arguments import choose, integer, shape_error
 from any3d.dropin.gsplat_parts.backend import unsupported
 from any3d.dropin.gsplat_parts.meta import Meta
 from any3d.dropin.gsplat_parts.packing import Packing, with_sparse_gradients
+from any3d.op.arguments import choose, integer, shape_error
 from any3d.splat.blend import blend_with
 from any3d.splat.distributed import Shards
 from any3d.splat.lens import MODELS, read_size
-from any3d.splat.project import Rules, project_by
+from any3d.splat.project import project_as
 
 __all__ = ["rasterization"]
 
@@ -65,11 +65,8 @@ def rasterization(
     if rolling_shutter is not RollingShutterType.GLOBAL or any(value is not None for value in distortions):
         unsupported("distortion and rolling shutter")
     depth, size = choose(_OP, "render_mode", render_mode, _DEPTHS), read_size(_OP, width, height)
-    modes = (
-        choose(_OP, "camera_model", camera_model, MODELS),
-        choose(_OP, "rasterize_mode", rasterize_mode, _COMPENSATIONS),
-    )
-    rules = Rules(*modes, sh_degree, *size, eps2d, 1, 0, 0, False, near_plane, far_plane, radius_clip)
+    model = choose(_OP, "camera_model", camera_model, MODELS)
+    compensation = choose(_OP, "rasterize_mode", rasterize_mode, _COMPENSATIONS)
     if integer(_OP, "tile_size", tile_size) < 1:
         raise ValueError(f"{_OP}: tile_size must be at least 1, got {tile_size}")
 
@@ -83,7 +80,22 @@ def rasterization(
         shards = Shards(len(means), len(viewmats), means.device)
         viewmats, Ks = shards.gather_cameras(viewmats), shards.gather_cameras(Ks.detach())
     shown = colors if render_mode.startswith("RGB") else None
-    own = project_by(rules, _OP, means, quats, scales, covars, opacities, shown, viewmats, Ks)
+    own = project_as(
+        _OP,
+        (means, quats, scales, covars, opacities),
+        shown,
+        sh_degree,
+        viewmats,
+        Ks,
+        width=size[0],
+        height=size[1],
+        model=model,
+        compensation=compensation,
+        blur=float(eps2d),
+        near=float(near_plane),
+        far=float(far_plane),
+        radius_clip=float(radius_clip),
+    )
     packings.append(packing := Packing(own.radii))
 
     # Trainers read the gradient of meta["means2d"], so that very tensor has to lie on the way to the image.

@@ -3,15 +3,15 @@
 import torch
 from torch import Tensor
 
-from any3d.arguments import choose, floats, shape_error, shaped
 from any3d.dropin.gsplat_parts.intersections import to_tile_lists
 from any3d.dropin.gsplat_parts.packing import Packing, with_sparse_gradients
+from any3d.op.arguments import FLOATS, check_shaped, check_tensor, choose, shape_error
 from any3d.splat.blend import Canvas, blend_lists
 from any3d.splat.contributions import contributions
 from any3d.splat.covariance import covariance
 from any3d.splat.harmonics import harmonics
 from any3d.splat.lens import MODELS, lens, read_size
-from any3d.splat.project import Rules, project_by
+from any3d.splat.project import project_as
 
 __all__ = [
     "fully_fused_projection",
@@ -64,24 +64,23 @@ def fully_fused_projection(
     op, packings = "fully_fused_projection", list[Packing]()
     if sparse_grad:
         means, quats, scales, covars = with_sparse_gradients(op, packed, (means, quats, scales, covars), packings)
-    model, compensation = choose(op, "camera_model", camera_model, MODELS), "AREA" if calc_compensations else "NONE"
-    rules = Rules(
-        model,
-        compensation,
+    width, height = read_size(op, width, height)
+    radii, means2d, depths, shapes, _ = project_as(
+        op,
+        (means, quats, scales, covars, None if opacities is None else opacities.detach()),
         None,
-        *read_size(op, width, height),
-        eps2d,
-        1,
-        0,
-        0,
-        True,
-        near_plane,
-        far_plane,
-        radius_clip,
-    )
-    opacities = None if opacities is None else opacities.detach()
-    radii, means2d, depths, shapes, _ = project_by(
-        rules, op, means, quats, scales, covars, opacities, None, viewmats, Ks
+        None,
+        viewmats,
+        Ks,
+        width=width,
+        height=height,
+        model=choose(op, "camera_model", camera_model, MODELS),
+        compensation="AREA" if calc_compensations else "NONE",
+        blur=float(eps2d),
+        near=float(near_plane),
+        far=float(far_plane),
+        radius_clip=float(radius_clip),
+        keeps_opacity_apart=True,
     )
     ids: list[Tensor] = []
     if packed:
@@ -110,7 +109,7 @@ def rasterize_to_pixels(
     """The lists index the splats in flat order, so the packed and the dense form need no telling apart."""
     op = "rasterize_to_pixels"
     places, shapes = _read_splats(op, means2d, conics, opacities)
-    colors = floats(op, "colors", colors, places.device)
+    check_tensor(op, "colors", colors, places.device, FLOATS)
     if colors.shape[:-1] != places.shape[:-1] or colors.shape[-1] == 0:
         raise shape_error(op, "colors", f"{list(places.shape[:-1])} and then channels", colors)
     size = read_size(op, image_width, image_height)
@@ -140,19 +139,21 @@ def rasterize_to_indices_in_range(
     means2d, shapes = _read_splats(op, means2d, conics, opacities)
     device, (width, height) = means2d.device, read_size(op, image_width, image_height)
     lists = to_tile_lists(op, isect_offsets, flatten_ids, None, tile_size, width, height, device)
-    transmittances = shaped(op, "transmittances", transmittances, device, (*isect_offsets.shape[:-2], height, width))
+    transmittances = check_shaped(
+        op, "transmittances", transmittances, device, (*isect_offsets.shape[:-2], height, width)
+    )
     first, end = (int(min(batch * tile_size**2, len(lists.keys))) for batch in (range_start, range_end))
     splats, pixels = contributions(means2d, shapes, transmittances, lists, first, end)
     return splats % max(means2d.shape[-2], 1), pixels % (width * height), pixels // (width * height)
 
 
 def _read_splats(op: str, means2d: Tensor, conics: Tensor, opacities: Tensor) -> tuple[Tensor, Tensor]:
-    means2d = floats(op, "means2d", means2d)
+    check_tensor(op, "means2d", means2d, None, FLOATS)
     device, leading = means2d.device, means2d.shape[:-1]
     if means2d.ndim < 2 or means2d.shape[-1] != 2:
         raise shape_error(op, "means2d", "[..., N, 2]", means2d)
     parts = (
-        shaped(op, "conics", conics, device, (*leading, 3)),
-        shaped(op, "opacities", opacities, device, leading)[..., None],
+        check_shaped(op, "conics", conics, device, (*leading, 3)),
+        check_shaped(op, "opacities", opacities, device, leading)[..., None],
     )
     return means2d, torch.cat(parts, -1)

@@ -4,7 +4,7 @@ from typing import Any
 
 from torch import Tensor
 
-from any3d.arguments import shape_error
+from any3d.op.arguments import shape_error
 
 from ._holder import Holder
 from .ops import mesh as ops

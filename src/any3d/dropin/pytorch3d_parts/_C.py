@@ -1,4 +1,4 @@
-"""`pytorch3d._C`, translated to `any3d.geometry`. pytorch3d's own autograd functions call these."""
+"""`pytorch3d._C`, translated to `any3d.soft` and `any3d.points`. pytorch3d's own autograd functions call these."""
 
 from collections.abc import Sequence
 
@@ -6,12 +6,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from any3d import geometry
-from any3d.arguments import long_indices, shaped
-from any3d.geometry.alpha_blend import alpha_blend_backward, read_blend
-from any3d.geometry.interpolate_faces import interpolate_faces_backward, read_interpolation
-from any3d.geometry.knn_points import knn_points_backward as _knn_points_backward
-from any3d.geometry.rasterize_fragments import rasterize_fragments_backward, read_corners
+from any3d import points, soft
+from any3d.points.knn_points import KnnPoints
+from any3d.primitives.segments import segment_ids
+from any3d.soft.alpha_blend import AlphaBlend
+from any3d.soft.interpolate_faces import InterpolateFaces
+from any3d.soft.rasterize_fragments import RasterizeFragments
 
 # Defaults of the Pulsar renderer, which its module reads as it is imported.
 EPS, MAX_UINT = 1e-6, 2**32 - 1
@@ -32,7 +32,7 @@ def rasterize_meshes(
     cull_backfaces: bool,
 ) -> tuple[Tensor, ...]:
     """There are no bins, so their two arguments have no effect and no face is ever lost to them."""
-    fragments = geometry.rasterize_fragments(
+    fragments = soft.rasterize_fragments(
         face_verts,
         image_size,
         torch.stack([first_faces, face_counts], 1),
@@ -55,37 +55,42 @@ def rasterize_meshes_backward(
     perspective_correct: bool,
     clip_barycentric_coords: bool,
 ) -> Tensor:
-    op, corners, shape = "rasterize_meshes_backward", read_corners(face_verts), pix_to_face.shape
-    named = ("grad_zbuf", grad_zbuf, shape), ("grad_bary", grad_bary, (*shape, 3)), ("grad_dists", grad_dists, shape)
-    grads = [shaped(op, name, grad, corners.device, expected) for name, grad, expected in named]
-    face_ids = long_indices(op, "pix_to_face", pix_to_face, corners.device)
-    return rasterize_fragments_backward(corners, face_ids, grads, (perspective_correct, clip_barycentric_coords))
+    batch, height, width, faces_per_pixel = pix_to_face.shape
+    return RasterizeFragments.gradients(
+        corners=face_verts,
+        ranges=pix_to_face.new_zeros(batch, 2),  # only their number matters here
+        height=height,
+        width=width,
+        faces_per_pixel=faces_per_pixel,
+        perspective_correct=bool(perspective_correct),
+        clip_weights=bool(clip_barycentric_coords),
+        face_ids=pix_to_face,
+        grad_depths=grad_zbuf,
+        grad_weights=grad_bary,
+        grad_distances=grad_dists,
+    )[0]
 
 
-sigmoid_alpha_blend = geometry.alpha_blend
+sigmoid_alpha_blend = soft.alpha_blend
 
 
 def sigmoid_alpha_blend_backward(
     grad_alphas: Tensor, alphas: Tensor, dists: Tensor, pix_to_face: Tensor, sigma: float
 ) -> Tensor:
-    op, form = "sigmoid_alpha_blend_backward", (dists.device, dists.shape[:-1])
-    alphas, grad_alphas = shaped(op, "alphas", alphas, *form), shaped(op, "grad_alphas", grad_alphas, *form)
-    return alpha_blend_backward(*read_blend(dists, pix_to_face, sigma), alphas, grad_alphas)
+    inputs = {"distances": dists, "face_ids": pix_to_face, "sigma": float(sigma)}
+    return AlphaBlend.gradients(**inputs, alphas=alphas, grad_alphas=grad_alphas)[0]
 
 
 def interp_face_attrs_forward(pix_to_face: Tensor, barycentric_coords: Tensor, face_attrs: Tensor) -> Tensor:
-    return geometry.interpolate_faces(face_attrs, pix_to_face, barycentric_coords)
+    return soft.interpolate_faces(face_attrs, pix_to_face, barycentric_coords)
 
 
 def interp_face_attrs_backward(
     pix_to_face: Tensor, barycentric_coords: Tensor, face_attrs: Tensor, grad_pix_attrs: Tensor
 ) -> tuple[Tensor, Tensor]:
-    inputs, shape = (
-        read_interpolation(face_attrs, pix_to_face, barycentric_coords),
-        (*pix_to_face.shape, face_attrs.shape[2]),
+    grad_attrs, grad_weights = InterpolateFaces.gradients(
+        attributes=face_attrs, face_ids=pix_to_face, weights=barycentric_coords, grad_out=grad_pix_attrs
     )
-    grad = shaped("interp_face_attrs_backward", "grad_pix_attrs", grad_pix_attrs, face_attrs.device, shape)
-    grad_attrs, grad_weights = interpolate_faces_backward(*inputs, grad)
     return grad_weights, grad_attrs
 
 
@@ -93,7 +98,7 @@ def knn_points_idx(
     p1: Tensor, p2: Tensor, lengths1: Tensor, lengths2: Tensor, norm: int, k: int, version: int
 ) -> tuple[Tensor, Tensor]:
     """pytorch3d pads the indices with 0. `version` chooses among its kernels, and has no effect."""
-    distances, nearest = geometry.knn_points(p1, p2, k, query_counts=lengths1, point_counts=lengths2, norm=norm)
+    distances, nearest = points.knn_points(p1, p2, k, query_counts=lengths1, point_counts=lengths2, norm=norm)
     return nearest.clamp_min_(0), distances
 
 
@@ -102,7 +107,8 @@ def knn_points_backward(
 ) -> tuple[Tensor, Tensor]:
     rows, ranks = (torch.arange(size, device=idx.device) for size in idx.shape[1:])
     is_real = (rows[:, None] < lengths1[:, None, None]) & (ranks < lengths2[:, None, None])
-    return _knn_points_backward(p1, p2, idx.where(is_real, -1), norm, grad_dists)
+    inputs = {"queries": p1, "points": p2, "k": idx.shape[2], "norm": norm}
+    return tuple(KnnPoints.gradients(**inputs, nearest=idx.where(is_real, -1), grad_distances=grad_dists))
 
 
 def face_areas_normals_forward(verts: Tensor, faces: Tensor) -> tuple[Tensor, Tensor]:
@@ -128,6 +134,5 @@ def padded_to_packed(inputs: Tensor, first_idxs: Tensor, num_inputs: int) -> Ten
 
 def _places(first_idxs: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The batch of each packed row, and its place in that."""
-    rows = torch.arange(count, device=first_idxs.device)
-    batches = torch.searchsorted(first_idxs, rows, right=True) - 1
-    return batches, rows - first_idxs[batches]
+    batches = segment_ids(first_idxs, count)
+    return batches, torch.arange(count, device=first_idxs.device) - first_idxs[batches]

@@ -3,6 +3,13 @@
 import torch
 from torch import Tensor
 
+from any3d.mesh.antialias import Antialias
+from any3d.mesh.topology import BuildTopology
+from any3d.mesh.twins.rasterize import rasterized_scene
+from any3d.mesh.twins.scene import RESOLUTION, torus_scene
+from any3d.op.cases import Sample, case
+from any3d.primitives.edge_table import table_sizes
+
 
 def antialias(color: Tensor, rast: Tensor, pos: Tensor, tri: Tensor, pos_gradient_boost: float = 1.0) -> Tensor:
     batch, height, width, _ = rast.shape
@@ -47,3 +54,29 @@ def _silhouettes(screen: Tensor, tri: Tensor) -> Tensor:
     edges = ends.flatten(0, 1).unique(dim=0, return_inverse=True)[1]
     on_left, on_right = (torch.zeros_like(side).index_add(1, edges, (sign * side).relu()) > 0 for sign in (1, -1))
     return ~(on_left & on_right)[:, edges].unflatten(1, (-1, 3))
+
+
+@case(Antialias)
+def _case() -> Sample:
+    pos, tri, rast, _ = rasterized_scene()
+    return Sample(
+        {"color": torch.rand(2, *RESOLUTION, 3), "pos": pos, "rast": rast, "tri": tri, "boost": 1.0}, antialias
+    )
+
+
+@case(BuildTopology)
+def _topology_case() -> Sample:
+    """The order within a bucket is free, so this compares which half-edges find each other there."""
+    tri = torus_scene()[1][5:]
+    ends = torch.stack([tri.roll(-1, 1), tri.roll(-2, 1)], -1).flatten(0, 1).sort().values
+    same_edge = (ends[:, None] == ends).all(-1)
+
+    def view(table: Tensor) -> Tensor:
+        heads, links = (part.tolist() for part in table.tensor_split([table_sizes(len(tri))[0]]))
+        buckets = torch.full((len(ends),), torch.nan)
+        for bucket, entry in enumerate(heads):
+            while entry and buckets[entry - 1].isnan():
+                buckets[entry - 1], entry = bucket, links[entry - 1]
+        return same_edge & (buckets[:, None] == buckets)
+
+    return Sample({"tri": tri}, lambda: same_edge, view)

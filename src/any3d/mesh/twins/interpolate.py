@@ -3,6 +3,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from any3d.mesh.interpolate import Interpolate
+from any3d.mesh.twins.rasterize import rasterized_scene
+from any3d.op.cases import Sample, case
+
 
 def interpolate(
     attr: Tensor,
@@ -20,3 +24,10 @@ def interpolate(
         return out, out[..., :0]
     chosen = slopes if isinstance(diff_attrs, str) else slopes[..., list(diff_attrs)]
     return out, (chosen.mT @ rast_db.unflatten(-1, (2, 2))).flatten(-2)
+
+
+@case(Interpolate)
+def _case() -> Sample:
+    pos, tri, rast, rast_db = rasterized_scene()
+    arguments = {"attr": pos[..., :2].clone(), "rast": rast, "tri": tri, "rast_db": rast_db, "diff_attrs": (0, 1)}
+    return Sample(arguments, interpolate)

@@ -3,6 +3,10 @@
 import torch
 from torch import Tensor
 
+from any3d.mesh.rasterize import Rasterize
+from any3d.mesh.twins.scene import RESOLUTION, torus_scene
+from any3d.op.cases import Sample, case
+
 
 def visible_ids(pos: Tensor, tri: Tensor, resolution: tuple[int, int]) -> Tensor:
     """[batch, height, width] triangle ids, from casting each pixel's ray at every triangle.
@@ -59,3 +63,31 @@ def _edge_functions(vertices: Tensor) -> Tensor:
     """For [..., 3, 4] vertices, the coefficients of the linear function that is zero on the edge facing each."""
     xyw = vertices[..., [0, 1, 3]]
     return torch.linalg.cross(xyw.roll(-1, -2), xyw.roll(-2, -2))
+
+
+def rasterized_scene() -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """`pos`, `tri`, `rast` and `rast_db` from the twin, so that a fault in `rasterize` fails only its own case."""
+    pos, tri = torus_scene()
+    rast, rast_db = rasterize(pos.double(), tri, visible_ids(pos.double(), tri, RESOLUTION))
+    return pos, tri, rast.float(), rast_db.float()
+
+
+@case(Rasterize)
+def _case() -> Sample:
+    """From afar the triangles are small. From inside the torus's hole they are large and clipped."""
+    (far, tri), (near, _) = torus_scene(), torus_scene(0.6)
+    pos, shown = torch.cat([far, near]), []
+
+    def view(rast: Tensor, rast_db: Tensor, cells: None) -> tuple[Tensor, Tensor]:
+        shown.append(rast[..., 3].detach().cpu())
+        return rast[..., :3], rast_db
+
+    def twin(pos: Tensor) -> tuple[Tensor, Tensor]:
+        wrong = (shown[-1] != visible_ids(pos.detach(), tri, RESOLUTION)).double().mean().item()
+        if wrong > 0.02:  # the twin does not round vertices, which moves about 0.5% of these pixels
+            raise AssertionError(f"{wrong:.1%} of the pixels show the wrong triangle")
+        rast, rast_db = rasterize(pos, tri, shown[-1])
+        return rast[..., :3], rast_db
+
+    settings = {"height": RESOLUTION[0], "width": RESOLUTION[1], "grad_db": True, "peels": False}
+    return Sample({"pos": pos, "tri": tri, **settings}, twin, view)

@@ -3,6 +3,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from any3d.mesh.mip import BuildMip
+from any3d.mesh.texture import Texture
+from any3d.op.cases import Sample, case
+
 # For each face of a cube map, the directions of its s, t and outward axes.
 _FACE_AXES = [
     [[0, 0, -1], [0, -1, 0], [1, 0, 0]],
@@ -108,3 +112,32 @@ def _bilinear(tex: Tensor, face: Tensor, st: Tensor, boundary_mode: str) -> Tens
     if boundary_mode == "cube":
         texels = torch.where(exists, texels, texels.sum(0) / 3)
     return (texels * torch.stack([(1 - x) * (1 - y), x * (1 - y), (1 - x) * y, x * y])).sum(0)
+
+
+def _packed_levels(tex: Tensor) -> Tensor:
+    return torch.cat([level.flatten() for level in build_mip(tex)])
+
+
+def _lookups(boundary_mode: str, shape: tuple[int, ...], components: int) -> Sample:
+    tex = torch.rand(shape)
+    uv = torch.randn(2, 9, 1, components) + torch.linspace(0, 1, 45)[:, None]  # neighbours share texels
+    tensors = {"tex": tex, "mips": _packed_levels(tex), "uv": uv, "uv_da": torch.randn(2, 9, 45, 2 * components) / 8}
+    settings = {"filter": "MIPMAP_LINEAR", "boundary": boundary_mode.upper(), "max_level": 9, "levels_follow": True}
+    return Sample(
+        tensors | settings, lambda tex, uv, uv_da: texture(tex, uv, uv_da, boundary_mode=boundary_mode), fixed=("mips",)
+    )
+
+
+@case(Texture)
+def _plane_case() -> Sample:
+    return _lookups("wrap", (2, 12, 40, 3), 2)
+
+
+@case(Texture, "cube map")
+def _cube_case() -> Sample:
+    return _lookups("cube", (1, 6, 8, 8, 3), 3)
+
+
+@case(BuildMip)
+def _mip_case() -> Sample:
+    return Sample({"tex": torch.rand(2, 12, 40, 3), "cube": False, "max_level": 9}, _packed_levels)

@@ -1,7 +1,15 @@
+from typing import Any
+
 import torch
 from torch import Tensor
 
+from any3d.op.cases import Sample, case
+from any3d.splat.blend import Blend
+from any3d.splat.contributions import Contributions
 from any3d.splat.project import Splats
+from any3d.splat.tiles import TILE, ListTiles
+from any3d.splat.twins.project import project
+from any3d.splat.twins.scene import SIZE, random_scene
 
 _LEAST_ALPHA, _MOST_ALPHA, _LEAST_TRANSMITTANCE = 1 / 255, 0.999, 1e-4
 
@@ -48,3 +56,65 @@ def _alphas(splats: Splats, width: int, height: int) -> Tensor:
 
 def _limited(alpha: Tensor) -> Tensor:
     return alpha.clamp_max(_MOST_ALPHA) * (alpha >= _LEAST_ALPHA)
+
+
+_COLUMNS, _ROWS = (-(-extent // TILE) for extent in SIZE)
+
+
+def _random_splats() -> Splats:
+    """In order of depth, and from the twin, so that a fault in `project` fails only its own case."""
+    means, quats, scales, opacities, coefficients, viewmats, Ks = random_scene(150, 1)
+    splats = project(means, quats, scales, opacities, coefficients[:, 0], viewmats, Ks, *SIZE, near=0.5)
+    order = splats.depths[0].argsort()
+    return Splats(*(value[:, order] for value in splats if value is not None))
+
+
+def _whole_lists(splats: Splats) -> dict[str, Any]:
+    """Tile lists in which each tile has every splat that is not culled."""
+    keys = splats.radii[0, :, 0].nonzero()[:, 0]
+    ranges = torch.tensor([0, len(keys)]).repeat(_COLUMNS * _ROWS)
+    return {"ranges": ranges, "keys": keys, "tile_size": TILE, "columns": _COLUMNS, "rows": _ROWS}
+
+
+@case(Blend)
+def _blend_case() -> Sample:
+    splats = _random_splats()
+    sure = settled(splats, *SIZE)
+
+    def twin(means2d: Tensor, shapes: Tensor, colors: Tensor) -> Tensor:
+        return torch.cat(blend(splats._replace(means2d=means2d, shapes=shapes, colors=colors), *SIZE), -1) * sure
+
+    tensors = {"means2d": splats.means2d, "shapes": splats.shapes, "colors": splats.colors}
+    settings = {"images": (1,), "width": SIZE[0], "height": SIZE[1], "inria": False}
+    return Sample(tensors | _whole_lists(splats) | settings, twin, lambda *outputs: torch.cat(outputs, -1).cpu() * sure)
+
+
+@case(ListTiles)
+def _tiles_case() -> Sample:
+    """A tile may list more splats than show in it, so this compares the places of those that do."""
+    splats = _random_splats()
+    shows = _alphas(splats, *SIZE)[0].permute(2, 0, 1) > 1.001 * _LEAST_ALPHA
+    needed = torch.nn.functional.max_pool2d(shows.float(), TILE, ceil_mode=True).flatten(1).T.bool()
+
+    def view(ranges: Tensor, keys: Tensor) -> Tensor:
+        places = torch.zeros(needed.shape)
+        for tile, (start, end) in enumerate(ranges[:-2].view(-1, 2).tolist()):
+            listed = keys[start:end].cpu() & 0xFFFFFFFF
+            places[tile, listed] = (needed[tile, listed].cumsum(0) * needed[tile, listed]).float()
+        return places
+
+    settings = {"width": SIZE[0], "height": SIZE[1], "inria": False}
+    return Sample(splats._asdict() | settings, lambda: needed.cumsum(1) * needed, view)
+
+
+@case(Contributions)
+def _contributions_case() -> Sample:
+    splats = _random_splats()
+    alpha, sure = _limited(_alphas(splats, *SIZE)).flatten(0, 2), settled(splats, *SIZE).flatten(0, 2)
+    blended = (alpha > 0) & ((1 - alpha).cumprod(-1) > _LEAST_TRANSMITTANCE)
+
+    def view(splat_ids: Tensor, pixel_ids: Tensor) -> Tensor:
+        return torch.zeros_like(blended).index_put_((pixel_ids.cpu(), splat_ids.cpu()), torch.tensor(True)) & sure
+
+    tensors = {"means2d": splats.means2d, "shapes": splats.shapes, "transmittances": torch.ones(1, *SIZE[::-1])}
+    return Sample(tensors | _whole_lists(splats) | {"first": 0, "end": 150}, lambda: blended & sure, view)

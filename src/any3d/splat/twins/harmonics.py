@@ -4,6 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from any3d.op.cases import Sample, case
+from any3d.splat.harmonics import Harmonics
+
 
 def harmonics(degree: int, directions: Tensor, coefficients: Tensor) -> Tensor:
     """From the definition: derivatives of Legendre polynomials in z, times powers of x + iy."""
@@ -24,3 +27,8 @@ def harmonics(degree: int, directions: Tensor, coefficients: Tensor) -> Tensor:
             along_z = sum(float(factor) * z**power for power, factor in enumerate(polynomial))
             bases.append((-1) ** m * math.sqrt(norm) * along_z * powers[m][order < 0])
     return (torch.stack(bases, -1)[..., None] * coefficients[..., : len(bases), :]).sum(-2)
+
+
+@case(Harmonics)
+def _case() -> Sample:
+    return Sample({"directions": torch.randn(70, 3), "coefficients": torch.randn(70, 25, 3), "degree": 4}, harmonics)

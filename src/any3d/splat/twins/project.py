@@ -1,8 +1,14 @@
+from typing import Any
+
 import torch
 from torch import Tensor
 
-from any3d.splat.project import Splats
+from any3d.op.cases import Sample, case
+from any3d.splat.covariance import Covariance
+from any3d.splat.lens import Lens
+from any3d.splat.project import Project, Splats
 from any3d.splat.twins.harmonics import harmonics
+from any3d.splat.twins.scene import SIZE, random_scene
 
 
 def covariance(quats: Tensor, scales: Tensor) -> Tensor:
@@ -52,6 +58,7 @@ def project(
     antialias: bool = False,
     blur: float = 0.3,
     near: float = 0.01,
+    eyes: Tensor | None = None,
 ) -> Splats:
     rotation = viewmats[:, None, :3, :3]
     points = (rotation @ means[..., None])[..., 0] + viewmats[:, None, :3, 3]
@@ -60,7 +67,8 @@ def project(
     opacities = opacities * (sharp.det() / blurred.det()).sqrt() if antialias else opacities.expand(points.shape[:2])
     shapes = torch.cat([blurred.inverse()[..., [0, 0, 1], [0, 1, 1]], opacities[..., None]], -1)
     if sh_degree is not None:
-        colors = (harmonics(sh_degree, means - viewmats.inverse()[:, None, :3, 3], colors) + 0.5).relu()
+        eyes = viewmats.inverse()[:, :3, 3] if eyes is None else eyes
+        colors = (harmonics(sh_degree, means - eyes[:, None], colors) + 0.5).relu()
 
     sigmas = (2 * (255 * opacities).log()).relu().sqrt().clamp_max(3.33)
     radii = (sigmas[..., None] * blurred.diagonal(dim1=-2, dim2=-1).sqrt()).ceil()
@@ -68,3 +76,31 @@ def project(
     seen = on_screen.all(-1, keepdim=True) & (points[..., 2:] >= near)
     colors = colors.expand(*points.shape[:2], -1) if sh_degree is None else colors * seen
     return Splats((radii * seen).int(), means2d * seen, points[..., 2] * seen[..., 0], shapes * seen, colors)
+
+
+@case(Covariance)
+def _covariance_case() -> Sample:
+    rows, columns = torch.triu_indices(3, 3)
+    arguments = {"quats": torch.randn(70, 4), "scales": torch.rand(70, 3)}
+    return Sample(arguments, lambda quats, scales: covariance(quats, scales)[:, rows, columns])
+
+
+@case(Lens)
+def _lens_case() -> Sample:
+    means, quats, scales, *_, Ks = random_scene(70, 1)
+    tensors = {"means": (means + torch.tensor([0, 0, 5]))[None], "covars": covariance(quats, scales)[None], "Ks": Ks}
+    return Sample(tensors | {"width": SIZE[0], "height": SIZE[1], "camera_model": "pinhole"}, lens)
+
+
+@case(Project)
+def _project_case() -> Sample:
+    names = "means", "quats", "scales", "opacities", "coefficients", "viewmats", "Ks"
+    tensors = dict(zip(names, random_scene(150), strict=True))
+    tensors["eyes"] = tensors["viewmats"].inverse()[:, :3, 3].contiguous()
+    settings = {"width": SIZE[0], "height": SIZE[1], "degree": 3, "near": 0.5}
+
+    def twin(**given: Tensor) -> tuple[Tensor | None, ...]:
+        scene: list[Any] = [*(given[name] for name in names), *SIZE]
+        return project(*scene, sh_degree=3, near=0.5, eyes=given["eyes"])[1:]
+
+    return Sample(tensors | settings, twin, lambda radii, *others: others)

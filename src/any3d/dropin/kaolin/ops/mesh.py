@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from any3d.arguments import shape_error
+from any3d.op.arguments import shape_error
 
 
 def index_vertices_by_faces(vertices_features: Tensor, faces: Tensor) -> Tensor:

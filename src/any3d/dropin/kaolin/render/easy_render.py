@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from any3d.arguments import choose
 from any3d.mesh import interpolate, rasterize, texture
+from any3d.op.arguments import choose
 
 from ..ops.mesh import unindex_vertices_by_faces
 from ..rep import SurfaceMesh

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from any3d import mesh
-from any3d.arguments import integer
+from any3d.op.arguments import integer
 
 interpolate = mesh.interpolate
 texture = mesh.texture

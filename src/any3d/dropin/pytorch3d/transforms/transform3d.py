@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from any3d.arguments import choose, shape_error
+from any3d.op.arguments import choose, shape_error
 
 from ._lie import se3_log_map
 from .rotation_conversions import about_axis

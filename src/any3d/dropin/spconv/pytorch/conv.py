@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from any3d import sparse
-from any3d.autograd import untraced
+from any3d.op import untraced
 from any3d.sparse.neighbours import between
 from any3d.sparse.window import PerAxis, per_axis
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from any3d.arguments import shape_error
+from any3d.op.arguments import shape_error
 from any3d.sparse import Sites
 from any3d.sparse.window import per_axis
 

@@ -3,8 +3,8 @@
 from torch import Tensor
 
 from any3d import sparse
-from any3d.arguments import summing_dtype
-from any3d.autograd import untraced
+from any3d.op import untraced
+from any3d.op.arguments import summing_dtype
 from any3d.sparse.window import PerAxis
 
 from ..core import ConvAlgo

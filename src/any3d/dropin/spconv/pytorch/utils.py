@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from any3d import sparse
-from any3d.arguments import shape_error
+from any3d.op.arguments import shape_error
 
 
 class PointToVoxel:

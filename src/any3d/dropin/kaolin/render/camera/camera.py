@@ -58,7 +58,7 @@ class Camera(Holder):
         return (self[index] for index in range(len(self)))
 
     def __getattr__(self, name: str) -> Any:
-        if not (owners := self._owners(name)):
+        if name.startswith("_") or not (owners := self._owners(name)):
             raise AttributeError(f"any3d's kaolin Camera has no {name}")
         return getattr(owners[0], name)
 
@@ -69,8 +69,10 @@ class Camera(Holder):
             super().__setattr__(name, value)
 
     def _owners(self, name: str) -> list[Any]:
-        parts = (vars(self)[part] for part in _PARTS if part in vars(self))
-        return [] if name.startswith("_") else [part for part in parts if hasattr(part, name)]
+        """No part is looked up for a name of the camera's own, since a compiler asks for those before they exist."""
+        if name.startswith("_") or name in _PARTS:
+            return []
+        return [part for part in (self.extrinsics, self.intrinsics) if hasattr(part, name)]
 
     def parameters(self) -> tuple[Tensor, Tensor]:
         return self.extrinsics.parameters(), self.intrinsics.parameters()

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from any3d.arguments import shape_error
+from any3d.op.arguments import shape_error
 
 from ._batch import Batch
 

@@ -26,6 +26,11 @@ def down_from_homogeneous(homogeneous_vectors: Tensor) -> Tensor:
     return homogeneous_vectors[..., :-1] / homogeneous_vectors[..., -1:]
 
 
+def _axis(direction: CameraFOV) -> int:
+    """`torch.compile` recurses without end on an index that is an enum."""
+    return CameraFOV(direction).value
+
+
 def _column(index: int) -> Any:
     def write(self: Batch, value: Any) -> None:
         self.params[:, index] = value
@@ -38,16 +43,16 @@ def _extent(direction: CameraFOV) -> Any:
 
     def write(self: "PinholeIntrinsics", value: int) -> None:
         scales = self.params.new_ones(4)
-        scales[2 + direction] = value / self._size[direction]
-        self.params, self._size[direction] = self.params * scales, value
+        scales[2 + _axis(direction)] = value / self._size[_axis(direction)]
+        self.params, self._size[_axis(direction)] = self.params * scales, value
 
-    return property(lambda self: self._size[direction], write)
+    return property(lambda self: self._size[_axis(direction)], write)
 
 
 def _degrees(direction: CameraFOV) -> Any:
     def write(self: "PinholeIntrinsics", value: Any) -> None:
-        self.params[:, 2 + direction] = (
-            self._size[direction] / 2 / (torch.as_tensor(value).to(self.params) / 2).deg2rad().tan()
+        self.params[:, 2 + _axis(direction)] = (
+            self._size[_axis(direction)] / 2 / (torch.as_tensor(value).to(self.params) / 2).deg2rad().tan()
         )
 
     return property(lambda self: self.fov(direction), write)
@@ -96,7 +101,7 @@ class PinholeIntrinsics(Batch):
         **kwargs: Any,
     ) -> "PinholeIntrinsics":
         """`fov` is in radians. The further arguments are those of `from_focal`, from `x0` on."""
-        focal = (width, height)[fov_direction] / 2 / math.tan(fov / 2)
+        focal = (width, height)[_axis(fov_direction)] / 2 / math.tan(fov / 2)
         return cls.from_focal(width, height, focal, focal, *args, **kwargs)
 
     @property
@@ -111,7 +116,8 @@ class PinholeIntrinsics(Batch):
         return self.width / self.height
 
     def tan_half_fov(self, camera_fov_direction: CameraFOV = CameraFOV.VERTICAL) -> Tensor:
-        return self._size[camera_fov_direction] / 2 / self.params[:, 2 + camera_fov_direction]
+        axis = _axis(camera_fov_direction)
+        return self._size[axis] / 2 / self.params[:, 2 + axis]
 
     def fov(self, camera_fov_direction: CameraFOV = CameraFOV.VERTICAL, in_degrees: bool = True) -> Tensor:
         angle = 2 * self.tan_half_fov(camera_fov_direction).atan()

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from any3d.arguments import shape_error
+from any3d.op.arguments import shape_error
 
 from . import attn_bias
 from .attn_bias import AttentionBias, BlockDiagonalMask, LowerTriangularMask, TensorBias

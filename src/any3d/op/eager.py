@@ -1,0 +1,174 @@
+"""An op's ordinary call, which stays out of PyTorch's dispatcher.
+
+Its functions are generated as straight-line code from the declaration, because small scenes are bound by the host. To
+read them for one op, print `source(OPS[name])`.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from any3d.op.declaration import Declaration
+from any3d.op.specs import Input
+from any3d.runtime import modes
+from any3d.runtime.memory import WIDEST_ACCESS, aligned
+
+_FUNCTIONS = """\
+def call({signature}):
+    if _is_compiling() or _is_watched() or {any_is_unusual}:
+        return _detour({inputs})
+    return direct({inputs})
+
+def direct({inputs}):
+    _plan, {inputs} = prepare({inputs})
+    if _is_grad_enabled() and ({any_needs_grad}):
+        return _apply((_plan, {inputs}), {trained})
+    return forward(_plan, False, {inputs})[{returned}]
+
+def prepare({inputs}):
+    _key = None
+    try:
+        _key = ({key})
+        _plan, _is_ready = _plans[_key], {all_are_ready}
+    except (KeyError, AttributeError, TypeError, RuntimeError) as _error:
+        _plan, _is_ready = None, False
+        _key = _key if isinstance(_error, KeyError) else None
+    if _plan is None:
+        _plan = _declared.make_plan(_key, ({inputs}))
+    if not _is_ready or _plan._converts:
+{convert}
+    return _plan, {inputs}
+
+def forward(_plan, _keeps, {inputs}):
+{allocate_outputs}
+    _made = _plan.forward({forward})
+    return ({outputs})
+
+def backward(_plan, _wanted, {saved}{incoming}):
+    _shapes, _dtypes, _device = _plan.shapes, _plan.dtypes, _plan.device
+{prepare_backward}
+    _made = _plan.backward({backward})
+    return ({gradients})
+"""
+_IS_READY = f"{{0}}.is_contiguous() and not {{0}}.data_ptr() % {WIDEST_ACCESS} and not {{0}}.is_neg()"
+_CHECK_SAVED = """\
+    if {0} is not None and not ({shape}{0}.dtype is _dtypes[{0!r}] and {0}.device == _device and {is_ready}):
+        {0} = _declared.recheck(_plan, {0!r}, {0})"""
+_READ_INCOMING = "    {0} = {absent} if {0} is None else _aligned({0})"
+
+
+class Eager(NamedTuple):
+    call: Callable[..., Any]
+    direct: Callable[..., Any]
+    """`call` for where it is known that no mode is in the way."""
+    prepare: Callable[..., Any]
+    """Takes the inputs, and gives the plan and then the inputs as kernels can read them."""
+    forward: Callable[..., Any]
+    """Takes the plan, whether to make what is kept for the backward pass, and the inputs. Gives all outputs."""
+    backward: Callable[..., Any]
+    """Takes the plan, a flag for each trained input, the `saved_names`, and each returned output's gradient."""
+
+
+def saved_names(declared: Declaration) -> list[str]:
+    """What the backward pass needs of a call: the tensors, and then the settings."""
+    names = [name for name in declared.backward if name in declared.inputs or name in declared.outputs]
+    return sorted(names, key=lambda name: name not in declared.tensors and name not in declared.outputs)
+
+
+def generate(declared: Declaration, detour: Callable[..., Any], apply: Callable[..., Any]) -> Eager:
+    """`detour` takes a call that a mode may be watching, and `apply` makes the autograd node."""
+    scope: dict[str, Any] = {
+        "_declared": declared,
+        "_plans": declared.plans,
+        "_detour": detour,
+        "_apply": apply,
+        "_aligned": aligned,
+        "_zeros": _zeros,
+        "_PLAIN": frozenset({Tensor, torch.nn.Parameter, type(None)}),
+        "_is_compiling": torch.compiler.is_compiling,
+        "_is_watched": modes.is_watched,
+        "_is_grad_enabled": torch.is_grad_enabled,
+    }
+    exec(compile(source(declared), f"<call of {declared.name}>", "exec"), scope)
+    return Eager(*(scope[name] for name in Eager._fields))
+
+
+def source(declared: Declaration) -> str:
+    tensors, outputs, trained = declared.tensors, declared.outputs, declared.trained
+    read = {name: spec for name, spec in tensors.items() if not spec.is_raw}
+    settings = [
+        name if isinstance(spec, Input | type) else f"{name}={spec!r}" for name, spec in declared.inputs.items()
+    ]
+    made = {name: _output(declared, name) for name in outputs}
+    return _FUNCTIONS.format(
+        signature=", ".join(settings),
+        inputs=_row(declared.inputs),
+        trained=_row(trained),
+        any_is_unusual=" or ".join(f"type({name}) not in _PLAIN" for name in tensors),
+        any_needs_grad=" or ".join(_if_given(tensors[n], n, f"{n}.requires_grad", False) for n in trained) or "False",
+        returned="0" if len(declared.returned) == 1 else f":{len(declared.returned)}",
+        key=_row([*(_key(name, spec) for name, spec in tensors.items()), *declared.planned]),
+        all_are_ready=" and ".join(_if_given(spec, n, _IS_READY.format(n), True) for n, spec in read.items()) or "True",
+        convert="\n".join(f"        {name} = _declared.convert({name!r}, {name})" for name in read) or "        pass",
+        allocate_outputs="\n".join(
+            f"    {name} = _plan._new_{name}()" + " if _keeps else None" * spec.is_kept
+            for name, spec in outputs.items()
+            if name in declared.forward
+        ),
+        forward=_row(declared.forward),
+        outputs=_row(made.values()),
+        saved=_row(saved_names(declared)),
+        incoming=_row(f"grad_{name}" for name in declared.returned),
+        prepare_backward="\n".join(filter(None, (_for_backward(declared, name) for name in declared.backward))),
+        backward=_row(declared.backward),
+        gradients=_row(f"grad_{n}" if f"grad_{n}" in declared.backward else f"_made.get({n!r})" for n in trained),
+    )
+
+
+def _row(words: Any) -> str:
+    return "".join(f"{word}, " for word in words)
+
+
+def _if_given(spec: Input, name: str, expression: str, otherwise: Any) -> str:
+    return f"({otherwise} if {name} is None else {expression})" if spec.is_optional else expression
+
+
+def _key(name: str, spec: Input) -> str:
+    form = f"{name}.{'ndim' if '?' in spec.shape else 'shape'}, {name}.dtype, {name}.device"
+    return f"None if {name} is None else ({form})" if spec.is_optional else form
+
+
+def _output(declared: Declaration, name: str) -> str:
+    return name if name in declared.forward else f"_made.get({name!r})"
+
+
+def _for_backward(declared: Declaration, name: str) -> str:
+    """The line that readies one parameter of `backward`."""
+    owner, parameter = name.removeprefix("grad_"), declared.backward[name]
+    if name == "wanted":
+        return f"    wanted = {{name for name, flag in zip({declared.trained}, _wanted) if flag}}"
+    if spec := declared.tensors.get(name) or declared.outputs.get(name):
+        if declared.cls.backward_is_differentiable:  # no kernel reads it unchecked
+            return ""
+        shape = "" if "?" in spec.shape else f"{name}.shape == _shapes[{name!r}] and "
+        return _CHECK_SAVED.format(name, shape=shape, is_ready=_IS_READY.format(name))
+    if owner != name and owner in declared.returned:
+        absent = "None" if parameter.may_be_none else f"_zeros(_plan, {owner!r})"
+        if "?" in declared.outputs[owner].shape and not parameter.may_be_none:
+            raise TypeError(f"{declared.name}: {name} must admit None, since no zeros of its size can be planned")
+        if declared.cls.backward_is_differentiable:
+            return f"    {name} = {absent} if {name} is None else {name}"
+        return _READ_INCOMING.format(name, absent=absent)
+    if owner != name and owner in declared.trained:
+        return f"    {name} = _plan._new_{name}()" + f" if _wanted[{declared.trained.index(owner)}] else None" * (
+            parameter.may_be_none
+        )
+    if name not in declared.inputs:
+        raise TypeError(f"{declared.name}: backward takes {name!r}, which is no input, output or gradient of one")
+    return ""
+
+
+def _zeros(plan: Any, name: str) -> Tensor:
+    return torch.zeros(plan.shapes[name], dtype=plan.dtypes[name], device=plan.device)

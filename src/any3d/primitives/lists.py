@@ -1,0 +1,62 @@
+"""Lists whose lengths are only known once they have been counted: count, scan, and fill.
+
+One kernel does both the counting and the filling, so that the two cannot disagree about a borderline item. It counts
+where its pointers to the lists are null.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from any3d.runtime import Program, allocator, empty
+
+_KERNELS = Program(Path(__file__).with_suffix(".hip"))
+
+
+class OrderedLists:
+    """A list for each of `owners`, end to end in their order, as the `starts` of segments.py.
+
+    The kernel writes an owner's count into `starts[1 + owner]`, and later fills its list from `starts[owner]` on.
+    """
+
+    def __init__(self, owners: int, device: torch.device) -> None:
+        self._new_starts = allocator((owners + 1,), torch.int64, device, zeroed=1)
+
+    def count(self, visit: Callable[[Tensor], None]) -> Tensor:
+        """The starts. This reads nothing back, for a kernel that shares out the items and needs no list of them."""
+        visit(starts := self._new_starts())
+        return starts.cumsum_(0)
+
+    def fill(self, visit: Callable[..., None], *dtypes: torch.dtype) -> tuple[Tensor, ...]:
+        """The starts, and then a list of each dtype. `visit` takes those. The total is read back from the device."""
+        starts = self.count(lambda starts: visit(starts, *[None] * len(dtypes)))
+        total = int(starts[-1])
+        lists = [empty(total, dtype=dtype, device=starts.device) for dtype in dtypes]
+        if total:
+            visit(starts, *lists)
+        return starts, *lists
+
+
+class AppendedLists:
+    """A list for each of `owners`, to which any thread may append. Neither they nor their items are in any order.
+
+    `ranges` has a (start, end) pair for each owner, and then the total and the longest length. The kernel adds 1 to an
+    owner's end atomically. When it fills, it also writes its item where that end was.
+    """
+
+    def __init__(self, owners: int, device: torch.device) -> None:
+        self._new_ranges = allocator((2 * owners + 2,), torch.int64, device, zeroed=True)
+        self._reserve = _KERNELS.kernel("lists_reserve", device).bind(owners, owners=owners)
+        self._device = device
+
+    def fill(self, visit: Callable[[Tensor, Tensor | None], None], dtype: torch.dtype) -> tuple[Tensor, Tensor, int]:
+        """The ranges, the items, and the longest length. That and the total are read back from the device."""
+        visit(ranges := self._new_ranges(), None)
+        self._reserve(ranges)
+        total, longest = ranges[-2:].tolist()
+        items = empty(total, dtype=dtype, device=self._device)
+        if total:
+            visit(ranges, items)
+        return ranges, items, longest

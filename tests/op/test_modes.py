@@ -1,0 +1,170 @@
+"""Under each of PyTorch's modes, every op gives the right result or raises. None gives a wrong one in silence."""
+
+import contextlib
+
+import pytest
+import torch
+from torch._subclasses import FakeTensorMode
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
+from torch.testing import assert_close
+from torch.utils.flop_counter import FlopCounterMode
+
+from any3d import points, splat
+from any3d.op import OPS
+from any3d.op.cases import CASES
+from any3d.points import twins
+from op.calls import TRACEABLE, TRAINED, as_function, has_fixed_sizes, loss_of, with_gradients
+
+CPU = torch.device("cpu")
+# These give lists whose order in memory depends on the threads, so only one thread repeats them.
+UNORDERED = "build_topology", "list_tiles"
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+    torch._dynamo.reset()
+
+
+def refused_unless_traceable(name):
+    return (
+        contextlib.nullcontext() if name in TRACEABLE else pytest.raises(NotImplementedError, match="needs real values")
+    )
+
+
+def assert_same(got, want):
+    assert len(got) == len(want) > 0
+    for a, b in zip(got, want, strict=True):
+        assert_close(
+            a, b, rtol=1e-3, atol=1e-4 * b.double().abs().max().item() if b.is_floating_point() and b.numel() else 0
+        )
+
+
+def test_every_op_has_a_case():
+    assert {case.op.name for case in CASES.values()} == set(OPS)
+
+
+@pytest.mark.parametrize("name", TRACEABLE)
+def test_opcheck(name, fast_device):
+    if name in UNORDERED and fast_device.type != "cpu":
+        pytest.skip("two calls differ in their order")
+    case = CASES[name]
+    sample = case.sample(fast_device)
+    arguments = case.arguments(sample, fast_device)
+    for key in case.trained(sample):
+        arguments[key].requires_grad_()
+    parts = ["test_schema", "test_autograd_registration", "test_faketensor", "test_aot_dispatch_dynamic"]
+    if case.op.name in ("project", "rasterize_fragments"):
+        parts.pop()  # it adds all outputs into the first one's sum, which fails where that is an integer
+    report = torch.library.opcheck(getattr(torch.ops.any3d, case.op.name), tuple(arguments.values()), test_utils=parts)
+    assert set(report.values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_it_compiles_as_one_graph_unless_its_sizes_depend_on_the_data(name, fast_device):
+    if name in UNORDERED and fast_device.type != "cpu":
+        pytest.skip("two calls differ in their order")
+    function, tensors = as_function(name, fast_device)
+    backend = "aot_eager" if fast_device.type == "cpu" else "inductor"  # which takes a minute to compile C++
+    compiled = torch.compile(function, fullgraph=has_fixed_sizes(name), backend=backend)
+    assert_same(with_gradients(compiled, tensors), with_gradients(function, tensors))
+
+
+@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("tracer", ["make_fx", "jit"])
+@pytest.mark.filterwarnings("ignore")  # torch.jit warns of its own age, and of each size that is read
+def test_a_traced_graph_computes_from_its_inputs(name, tracer):
+    function, tensors = as_function(name, CPU)
+    others = [tensor.detach() * 0.9 if tensor.is_floating_point() else tensor for tensor in tensors]
+    with refused_unless_traceable(name):
+        traced = (
+            make_fx(function)(*others) if tracer == "make_fx" else torch.jit.trace(function, others, check_trace=False)
+        )
+        assert_same(with_gradients(traced, tensors), with_gradients(function, tensors))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_fake_tensors_give_the_real_shapes(name):
+    function, tensors = as_function(name, CPU)
+    real = with_gradients(function, tensors)
+    with refused_unless_traceable(name), FakeTensorMode(shape_env=ShapeEnv(), static_shapes=True) as mode:
+        fakes = with_gradients(function, [mode.from_tensor(tensor) for tensor in tensors])
+        for fake, want in zip(fakes, real, strict=True):
+            assert fake.dtype == want.dtype
+            assert all(isinstance(a, torch.SymInt) or a == b for a, b in zip(fake.shape, want.shape, strict=True))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_mode_that_only_looks_on_changes_nothing(name):
+    function, tensors = as_function(name, CPU)
+    with FlopCounterMode(display=False):
+        watched = with_gradients(function, tensors)
+    with torch.inference_mode():
+        inferred = function(*tensors)
+    plain = with_gradients(function, tensors)
+    assert_same(watched, plain)
+    assert_same(inferred, plain[: len(inferred)])
+
+
+@pytest.mark.parametrize("name", TRAINED)
+def test_forward_mode_and_torch_func_are_refused(name):
+    function, tensors = as_function(name, CPU)
+    place = [tensor.requires_grad for tensor in tensors].index(True)
+    first = tensors[place].detach()
+
+    def of_one(value):
+        return function(*tensors[:place], value, *tensors[place + 1 :])
+
+    with forward_ad.dual_level():
+        assert of_one(first)  # without a tangent there is nothing to lose
+        with pytest.raises(NotImplementedError, match="no forward-mode derivative"):
+            of_one(forward_ad.make_dual(first, torch.ones_like(first)))
+    for transformed in (
+        lambda: torch.func.grad(lambda value: loss_of(of_one(value)))(first),
+        lambda: torch.func.jvp(of_one, (first,), (first,)),
+        lambda: torch.func.vmap(of_one)(first[None]),
+    ):
+        with pytest.raises(NotImplementedError, match=r"torch\.func"):
+            transformed()
+
+
+@pytest.mark.parametrize("name", [name for name in TRAINED if not CASES[name].op.backward_is_differentiable])
+@pytest.mark.parametrize(
+    "mode", [contextlib.nullcontext, lambda: FlopCounterMode(display=False)], ids=["eager", "library"]
+)
+def test_a_second_derivative_is_refused_even_where_the_incoming_gradient_is_constant(name, mode):
+    function, tensors = as_function(name, CPU)
+    leaf = next(tensor for tensor in tensors if tensor.requires_grad)
+    with mode():
+        total = sum(output.sum() for output in function(*tensors) if output.requires_grad)
+    (gradient,) = torch.autograd.grad(total, leaf, create_graph=True)
+    # Where the gradient does not depend on any input, it is a constant, and its derivative is rightly zero.
+    is_linear = CASES[name].op.name == "average_pool"
+    with contextlib.nullcontext() if is_linear else pytest.raises(NotImplementedError, match="no second derivative"):
+        torch.autograd.grad(total + gradient.square().sum(), leaf)
+
+
+@pytest.mark.parametrize(
+    "mode", [contextlib.nullcontext, lambda: FlopCounterMode(display=False)], ids=["eager", "library"]
+)
+def test_the_second_derivative_of_knn_points_is_its_twins(mode, fast_device):
+    clouds = [torch.rand(2, count, 3, device=fast_device, requires_grad=True) for count in (5, 7)]
+
+    def eikonal(knn_points):
+        with mode():
+            total = knn_points(*clouds, 2)[0].sum()
+        gradients = torch.autograd.grad(total, clouds, create_graph=True)
+        return torch.autograd.grad(total + sum(gradient.square().sum() for gradient in gradients), clouds)
+
+    assert_close(eikonal(points.knn_points), eikonal(twins.knn_points))
+
+
+def test_a_fake_tensor_outside_its_mode_reaches_no_kernel():
+    with FakeTensorMode():
+        quats, scales = torch.empty(900, 4), torch.empty(900, 3)
+    assert splat.covariance(quats, scales).shape == (900, 6)
