@@ -16,7 +16,10 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 GPU = pytest.param("gpu", marks=[needs_gpu, pytest.mark.gpu])
 needs_emulator = pytest.mark.skipif("ANY3D_EMULATOR" not in os.environ, reason="opt-in: see docs/hardware.md")
-EMULATED = [pytest.param(arch, marks=[needs_emulator, pytest.mark.emulated]) for arch in EMULATED_TARGETS]
+EMULATED = [
+    pytest.param(arch, marks=[needs_emulator, pytest.mark.emulated, pytest.mark.timeout(1800)])
+    for arch in EMULATED_TARGETS
+]
 
 
 @functools.cache

@@ -1,4 +1,5 @@
 import re
+import runpy
 from pathlib import Path
 
 import pytest
@@ -19,5 +20,14 @@ def test_a_pages_samples_run_and_assert_or_give_gradients(page):
 
 
 def test_every_link_leads_to_a_file():
-    links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
+    links = [
+        (page, link)
+        for page in [*PAGES, ROOT / "CONTRIBUTING.md"]
+        for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    ]
     assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_api_reference_follows_the_docstrings():
+    writer = runpy.run_path(ROOT / "docs/write_api.py")
+    assert writer["PAGE"].read_text(encoding="utf-8") == writer["page"](), "run 'make docs'"

@@ -1,5 +1,10 @@
-"""Every kernel through the real GPU compilers. ANY3D_FULL_MATRIX=1 takes every listed variant, not just the first."""
+"""Every kernel through the real GPU compilers.
 
+`make test` compiles for a few targets, and `make matrix` for the others. ANY3D_FULL_MATRIX=1 takes every listed variant
+of a kernel, and not just the first.
+"""
+
+import itertools
 import json
 import os
 import re
@@ -15,7 +20,13 @@ from any3d.runtime.catalog import package_sources
 
 FULL = bool(os.environ.get("ANY3D_FULL_MATRIX"))
 TARGETS = ["gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1201"]
-MATRIX = [(rocm, arch) for rocm in ("rocm6", "rocm7") for arch in TARGETS if (rocm, arch) != ("rocm6", "gfx950")]
+ALWAYS = ("rocm7", "gfx942"), ("rocm7", "gfx1201"), ("rocm6", "gfx1100")
+MATRIX = [
+    pytest.param(*cell, marks=() if cell in ALWAYS else pytest.mark.matrix)
+    for cell in itertools.product(("rocm6", "rocm7"), TARGETS)
+    if cell != ("rocm6", "gfx950")
+]
+pytestmark = pytest.mark.timeout(1800 if FULL else 300)
 KERNELS = {name for source in package_sources() for name in source.signatures}
 TRITON_FILES = Path(any3d.__file__).parent.rglob("*_triton.py")
 TRITON_KERNELS = {name for path in TRITON_FILES for name in re.findall(r"(?m)^def ([a-z]\w*)", path.read_text())}
@@ -34,6 +45,7 @@ def test_every_kernel_compiles_without_scratch_or_emulated_atomics(toolchain, ar
     assert {name: faults for name, faults in report.items() if faults} == {}
 
 
+@pytest.mark.matrix
 def test_the_ordered_sums_compile_at_both_wave_sizes_without_a_float_atomic():
     report = inspect("rocm7", "gfx942,gfx1201", "ordered")
     assert len(report) >= 2 * sum(map(has_sums, package_sources())) > 0
@@ -47,6 +59,7 @@ def test_the_ordered_sums_compile_at_both_wave_sizes_without_a_float_atomic():
         ("triton3.2", "gfx90a,gfx942,gfx1100,gfx1151,gfx1201"),
     ],
 )
+@pytest.mark.matrix
 def test_every_triton_kernel_compiles_for_the_matrix_cores(toolchains, archs, monkeypatch):
     monkeypatch.setenv("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", "1")  # most AMD targets reject a kernel that follows these
     monkeypatch.setenv("TRITON_F32_DEFAULT", "tf32")
@@ -57,7 +70,10 @@ def test_every_triton_kernel_compiles_for_the_matrix_cores(toolchains, archs, mo
     assert {name: faults for name, faults in report.items() if faults} == {}
 
 
-@pytest.mark.parametrize(("toolchains", "arch"), [("nvrtc+triton", "sm_86"), ("rocm6+triton3.2", "gfx1100")])
+@pytest.mark.parametrize(
+    ("toolchains", "arch"),
+    [pytest.param("nvrtc+triton", "sm_86", marks=pytest.mark.matrix), ("rocm6+triton3.2", "gfx1100")],
+)
 def test_the_compile_command_takes_in_the_triton_kernels(toolchains, arch):
     run = run_python(toolchains, "-m", "any3d", "compile", "--quick", "--arch", arch)
     assert (run.returncode, run.stderr) == (0, "")
@@ -81,7 +97,9 @@ def test_the_compile_command_reports_resources_and_survives_a_crashing_compiler(
     assert run.returncode == 1 and "crashed on gfx950" in run.stderr
 
 
-@pytest.mark.parametrize("arch", ["sm_75", "sm_199"], ids=["oldest", "newer than the compiler"])
+@pytest.mark.parametrize(
+    "arch", ["sm_75", pytest.param("sm_199", marks=pytest.mark.matrix)], ids=["oldest", "newer than the compiler"]
+)
 def test_every_kernel_compiles_with_nvrtc(arch):
     run = run_python("nvrtc", "-m", "any3d", "compile", "--arch", arch, *([] if FULL else ["--quick"]))
     assert run.returncode == 0, run.stderr

@@ -24,7 +24,7 @@ LIBRARIES = {
 def library_of(toolchain):
     library = ROOT / LIBRARIES[toolchain]
     if not library.exists():
-        pytest.skip(f"{toolchain} is not installed: run 'make toolchains'")
+        pytest.skip(f"{toolchain} is not installed: run 'make {'hipcc' if toolchain == 'hipcc' else 'toolchains'}'")
     return library
 
 

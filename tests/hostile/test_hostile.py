@@ -37,6 +37,7 @@ def run(folder, jobs):
     return survivors, {name: log[log.rfind("\nseed ") + 1 :] for name, log in logs.items()}
 
 
+@pytest.mark.timeout(300 + 20 * SEEDS)
 def test_every_kernel_is_launched_on_hostile_values_and_survives(tmp_path):
     survivors, failures = run(tmp_path, jobs())
     assert not failures, "\n".join(f"{name}, {log[:3000]}" for name, log in failures.items())

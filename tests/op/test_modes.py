@@ -168,3 +168,9 @@ def test_a_fake_tensor_outside_its_mode_reaches_no_kernel():
     with FakeTensorMode():
         quats, scales = torch.empty(900, 4), torch.empty(900, 3)
     assert splat.covariance(quats, scales).shape == (900, 6)
+
+
+def test_a_trace_from_before_autograd_holds_the_op():
+    quats, scales = torch.rand(2, 9, 4), torch.rand(2, 9, 3)
+    traced = make_fx(splat.covariance, pre_dispatch=True)(quats[0], scales[0])
+    assert_close(traced(quats[1], scales[1]), splat.covariance(quats[1], scales[1]))

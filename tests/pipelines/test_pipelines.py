@@ -18,6 +18,7 @@ def folder(name):
 
 
 @pytest.mark.parametrize("name", ["trellis", "sam3d", "embodiedgen", "instantmesh"])
+@pytest.mark.timeout(7200)
 def test_its_driver_passes(name, tmp_path):
     driver = Path(__file__).with_name(f"drive_{name}.py")
     assert subprocess.call([*RUN, driver, folder(name), tmp_path, "--data", folder("data")]) == 0

@@ -12,10 +12,9 @@ from any3d.op import OPS
 
 @pytest.fixture(autouse=True, params=["all pairs", "tree"])
 def search(request, monkeypatch):
-    most = 0 if request.param == "tree" else 2**31
-    monkeypatch.setattr(
-        importlib.import_module("any3d.points.knn_points"), "MOST_WITHOUT_TREE", {"cpu": most, "cuda": most}
-    )
+    module = importlib.import_module("any3d.points.knn_points")
+    monkeypatch.setattr(module, "_TREE_COSTS", dict.fromkeys(["cpu", "cuda"], (0, 0, 1)))
+    monkeypatch.setattr(module, "_LEAST_FOR_A_TREE", 0 if request.param == "tree" else math.inf)
     OPS["knn_points"].cache_clear()
     yield
     OPS["knn_points"].cache_clear()

@@ -51,6 +51,7 @@ def write(folder, files):
     return str(folder)
 
 
+@pytest.mark.hipcc
 def test_an_extension_compiles_only_once_it_is_ported(hipcc, tmp_path, capsys):
     alone = {path: text.encode() for path, text in EXTENSION.items() if path != "src/host.cpp"}
     assert not any(result.ok for result in check(tmp_path, alone, ["gfx942"], [], []).results)
@@ -61,6 +62,7 @@ def test_an_extension_compiles_only_once_it_is_ported(hipcc, tmp_path, capsys):
     assert not list(tmp_path.rglob("*hip*"))
 
 
+@pytest.mark.hipcc
 def test_a_tree_that_does_not_compile_is_not_written(hipcc, tmp_path, capsys):
     text = "#include <Size>\n__global__ void k(int* x) { *x = __ballot_sync(~0u, *x) + SIZE + EXTRA; }\n"
     files = {"k.cu": text, "a b/Size": '#include "size.def"\n', "a b/size.def": "#define SIZE 1\n"}
@@ -70,6 +72,7 @@ def test_a_tree_that_does_not_compile_is_not_written(hipcc, tmp_path, capsys):
     assert main([*words, "-DEXTRA=2"]) == 0 and (tmp_path / "k.cu").read_text() != text
 
 
+@pytest.mark.hipcc
 def test_no_flag_or_name_in_a_tree_starts_a_program(hipcc, tmp_path):
     mark = tmp_path / "ran"
     flags = [f"-DONE=$(touch {mark})", f"-DTWO=`touch {mark}`", "-Xclang", "-load", f"-MF{mark}", "-fplugin=no.so"]

@@ -382,6 +382,7 @@ for target in HipTarget("gfx942"), HipTarget("gfx1201"), CudaTarget(90):
     assert run.stdout.split() == [repr(b"\x7fELF")] * 3, run.stderr
 
 
+@pytest.mark.hipcc
 def test_ported_library_code_compiles_as_pytorch_builds_it(ported_file):
     options = "-std=c++17", "-D__HIP_NO_HALF_OPERATORS__=1", "-D__HIP_NO_HALF_CONVERSIONS__=1", "-fsyntax-only"
     command = library_of("hipcc"), "--offload-arch=gfx942", *options, ported_file(LIBRARIES + ONLY_ONCE_PORTED)

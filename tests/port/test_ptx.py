@@ -73,6 +73,7 @@ def test_reported_and_not_guessed(body):
 
 
 @pytest.mark.parametrize("is_used", [False, True])
+@pytest.mark.hipcc
 def test_unported_ptx_stops_a_build_only_if_it_is_used(is_used, tmp_path):
     text = "#include <hip/hip_runtime.h>\ninline " + in_function('asm("ex2.approx.f32 %0, %0;" : "+f"(z));')
     text += f"__global__ void k(int* p) {{ *p = {'f(0, 0, 0, 0, p)' if is_used else 0}; }}\n"

@@ -13,7 +13,10 @@ from PIL import Image
 
 from windows.machine import USER, Machine
 
-pytestmark = pytest.mark.skipif("ANY3D_WINE" not in os.environ, reason="opt-in: run 'make windows'")
+pytestmark = [
+    pytest.mark.skipif("ANY3D_WINE" not in os.environ, reason="opt-in: run 'make windows'"),
+    pytest.mark.timeout(1800),
+]
 
 ROOT = Path(__file__).parents[2]
 TRIANGLE = """

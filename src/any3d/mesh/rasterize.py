@@ -107,6 +107,7 @@ class Rasterize(Op):
         }
         self.image = {"vertices_per_image": 0 if self.has_ranges else self.vertices, "pixels": self.pixels}
         self.resolve = _FORWARD.kernel("rasterize_resolve", self.device).bind(self.pixels, **self.scene, **self.image)
+        self.new_image = allocator(self.shapes["rast"], torch.float32, self.device)
         self.drawings: dict[int, tuple[Callable[[], Tensor], list[Callable[..., None]]]] = {}
 
     def plan_drawing(self, items_per_image: int) -> tuple[Callable[[], Tensor], list[Callable[..., None]]]:
@@ -126,9 +127,7 @@ class Rasterize(Op):
             launches.append(large.bind(min(2 * large.resident_threads, count * self.tiles * large.wave), **sizes))
         return allocator((queue + min(items, per_pass),), torch.int64, self.device, zeroed=queue), launches
 
-    def forward(
-        self, pos: Tensor, tri: Tensor, ranges: Tensor | None, peeled: Tensor | None, rast: Tensor, rast_db: Tensor
-    ) -> dict[str, Tensor]:
+    def forward(self, pos: Tensor, tri: Tensor, ranges: Tensor | None, peeled: Tensor | None) -> dict[str, Any]:
         ranges, longest = self.read_ranges(ranges) if self.has_ranges else (None, self.triangles)
         if (drawing := self.drawings.get(longest)) is None:
             self.drawings = {longest: (drawing := self.plan_drawing(longest))}
@@ -136,17 +135,16 @@ class Rasterize(Op):
         cells = new_cells()
         for draw in launches:
             draw(pos, tri, ranges, peeled, cells)
+        rast, rast_db = self.new_image(), self.new_image()  # only now, so that the GPU draws meanwhile
         self.resolve(pos, tri, cells, rast, rast_db)
-        return {"cells": cells[: self.pixels]} if self.peels else {}
+        return {"rast": rast, "rast_db": rast_db, "cells": cells[: self.pixels] if self.peels else None}
 
     def read_ranges(self, ranges: Any) -> tuple[Tensor, int]:
         """`ranges` on the device, and a bound on their lengths."""
         ranges = arguments.indices(self.name, "ranges", ranges)
         if not ranges.is_cpu:
-            return (
-                ranges,
-                self.triangles,
-            )  # reading them would wait for the GPU; the kernel skips what lies outside `tri`
+            # Reading them would wait for the GPU. The kernel skips what lies outside `tri`.
+            return ranges, self.triangles
         if self.device.type == "cuda" and torch.cuda.is_current_stream_capturing():
             raise ValueError(f"{self.name}: ranges must be on {self.device} while a graph is being captured, got cpu")
         pairs = ranges.tolist()

@@ -91,6 +91,7 @@ class Declaration:
                 setattr(plan, f"_new_{name}", _allocator(plan, name[5:], parameter.is_zeroed))
         given = dict(zip(self.inputs, values, strict=True))
         vars(plan)["_converts"] = any(given[n].dtype is not dtype for n, dtype in plan.dtypes.items() if n in given)
+        vars(plan)["_bytes"] = {name: shape.numel() * plan.dtypes[name].itemsize for name, shape in plan.shapes.items()}
         if len(self.plans) >= _MOST_PLANS:
             self.plans.clear()
         if key is not None:

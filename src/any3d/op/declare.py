@@ -7,10 +7,9 @@ from typing import Any, ParamSpec, TypeVar
 import torch
 from torch import Tensor
 
-from any3d.op.autograd import make_node
 from any3d.op.base import Op
 from any3d.op.declaration import Declaration
-from any3d.op.eager import Eager, generate
+from any3d.op.eager import generate
 from any3d.op.library import LibraryOp
 from any3d.op.specs import Input, Output
 from any3d.runtime import modes
@@ -58,14 +57,14 @@ def complete(declared: Declaration, qualified_name: str) -> None:
         modes.refuse_tracers(name)
         if not has_memory:
             raise NotImplementedError(f"{name} needs real values, and got a {type(tensors[0]).__name__}")
-        return eager.direct(*values)
+        return eager.call(*values, _may_detour=False)
 
     def through_library(values: tuple[Any, ...]) -> Any:
         inputs = [_for_library(value, step) for value, step in zip(values, steps)]  # noqa: B905  (for PyTorch 2.4)
         outputs = getattr(getattr(torch.ops, namespace), short_name)(*inputs)
         return outputs if len(declared.outputs) <= 1 else _returned(outputs, conditions)
 
-    eager: Eager = generate(declared, detour, make_node(declared, lambda: eager))
+    eager = generate(declared, detour)
     declared.cls.call = staticmethod(eager.call)
     if declared.is_traceable:
         declared.cls.gradients = LibraryOp(declared, eager, qualified_name).gradients

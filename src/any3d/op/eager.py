@@ -10,24 +10,14 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from any3d.op.autograd import make_node, watched_backward
 from any3d.op.declaration import Declaration
 from any3d.op.specs import Input
 from any3d.runtime import modes
 from any3d.runtime.memory import WIDEST_ACCESS, aligned
 
-_FUNCTIONS = """\
-def call({signature}):
-    if _is_compiling() or _is_watched() or {any_is_unusual}:
-        return _detour({inputs})
-    return direct({inputs})
-
-def direct({inputs}):
-    _plan, {inputs} = prepare({inputs})
-    if _is_grad_enabled() and ({any_needs_grad}):
-        return _apply((_plan, {inputs}), {trained})
-    return forward(_plan, False, {inputs})[{returned}]
-
-def prepare({inputs}):
+# Three pieces of code recur in the functions, since a call of a function costs as much as the checks of a tensor.
+_PREPARE = """\
     _key = None
     try:
         _key = ({key})
@@ -38,31 +28,62 @@ def prepare({inputs}):
     if _plan is None:
         _plan = _declared.make_plan(_key, ({inputs}))
     if not _is_ready or _plan._converts:
-{convert}
-    return _plan, {inputs}
-
-def forward(_plan, _keeps, {inputs}):
+{convert}"""
+_FORWARD = """\
 {allocate_outputs}
     _made = _plan.forward({forward})
-    return ({outputs})
-
-def backward(_plan, _wanted, {saved}{incoming}):
-    _shapes, _dtypes, _device = _plan.shapes, _plan.dtypes, _plan.device
+{take_outputs}"""
+_BACKWARD = """\
 {prepare_backward}
-    _made = _plan.backward({backward})
-    return ({gradients})
+    _made = _plan.backward({backward})"""
+_FUNCTIONS = f"""\
+def call({{signature}}, *, _may_detour=True):
+    if _may_detour and (_is_compiling() or _is_watched() or {{any_is_unusual}}):
+        return _detour({{inputs}})
+{_PREPARE}
+    if _is_grad_enabled() and ({{any_needs_grad}}):
+        return _apply((_plan, {{inputs}}), {{trained}})
+    _keeps = False
+{_FORWARD}
+    return {{returned}}
+
+def prepare({{inputs}}):
+{_PREPARE}
+    return _plan, {{inputs}}
+
+def forward(_plan, _keeps, {{inputs}}):
+{_FORWARD}
+    return ({{outputs}})
+
+def backward(_plan, _wanted, {{saved}}{{incoming}}):
+{_BACKWARD}
+    return ({{gradients}})
+
+def node_forward(_ctx, _call, *_trained):
+    (_plan, {{inputs}}), _keeps = _call, True
+{_FORWARD}
+    _ctx.set_materialize_grads(False)
+    _ctx.save_for_backward({{saved_tensors}})
+    _ctx.call = _plan, {{saved_settings}}
+    return {{returned}}
+
+def node_backward(_ctx, {{incoming}}):
+    [_plan, {{saved_settings}}], [{{saved_tensors}}] = _ctx.call, _ctx.saved_tensors
+    _wanted = _ctx.needs_input_grad[1:]
+    if _is_grad_enabled() or _is_watched():
+        return None, *_watched_backward(_declared, backward, _plan, _wanted, {{saved}}{{incoming}})
+{_BACKWARD}
+    return None, {{gradients}}
 """
 _IS_READY = f"{{0}}.is_contiguous() and not {{0}}.data_ptr() % {WIDEST_ACCESS} and not {{0}}.is_neg()"
 _CHECK_SAVED = """\
-    if {0} is not None and not ({shape}{0}.dtype is _dtypes[{0!r}] and {0}.device == _device and {is_ready}):
+    if {0} is not None and not ({size}{0}.dtype is _plan.dtypes[{0!r}] and {0}.device == _plan.device and {is_ready}):
         {0} = _declared.recheck(_plan, {0!r}, {0})"""
 _READ_INCOMING = "    {0} = {absent} if {0} is None else _aligned({0})"
 
 
 class Eager(NamedTuple):
     call: Callable[..., Any]
-    direct: Callable[..., Any]
-    """`call` for where it is known that no mode is in the way."""
     prepare: Callable[..., Any]
     """Takes the inputs, and gives the plan and then the inputs as kernels can read them."""
     forward: Callable[..., Any]
@@ -77,13 +98,13 @@ def saved_names(declared: Declaration) -> list[str]:
     return sorted(names, key=lambda name: name not in declared.tensors and name not in declared.outputs)
 
 
-def generate(declared: Declaration, detour: Callable[..., Any], apply: Callable[..., Any]) -> Eager:
-    """`detour` takes a call that a mode may be watching, and `apply` makes the autograd node."""
+def generate(declared: Declaration, detour: Callable[..., Any]) -> Eager:
+    """`detour` takes a call that a mode may be watching."""
     scope: dict[str, Any] = {
         "_declared": declared,
         "_plans": declared.plans,
         "_detour": detour,
-        "_apply": apply,
+        "_watched_backward": watched_backward,
         "_aligned": aligned,
         "_zeros": _zeros,
         "_PLAIN": frozenset({Tensor, torch.nn.Parameter, type(None)}),
@@ -92,6 +113,7 @@ def generate(declared: Declaration, detour: Callable[..., Any], apply: Callable[
         "_is_grad_enabled": torch.is_grad_enabled,
     }
     exec(compile(source(declared), f"<call of {declared.name}>", "exec"), scope)
+    scope["_apply"] = make_node(declared.name, scope["node_forward"], scope["node_backward"])
     return Eager(*(scope[name] for name in Eager._fields))
 
 
@@ -101,14 +123,15 @@ def source(declared: Declaration) -> str:
     settings = [
         name if isinstance(spec, Input | type) else f"{name}={spec!r}" for name, spec in declared.inputs.items()
     ]
-    made = {name: _output(declared, name) for name in outputs}
+    saved = saved_names(declared)
+    saved_tensors = [name for name in saved if name in tensors or name in outputs]
     return _FUNCTIONS.format(
         signature=", ".join(settings),
         inputs=_row(declared.inputs),
         trained=_row(trained),
         any_is_unusual=" or ".join(f"type({name}) not in _PLAIN" for name in tensors),
         any_needs_grad=" or ".join(_if_given(tensors[n], n, f"{n}.requires_grad", False) for n in trained) or "False",
-        returned="0" if len(declared.returned) == 1 else f":{len(declared.returned)}",
+        returned=declared.returned[0] if len(declared.returned) == 1 else f"({_row(declared.returned)})",
         key=_row([*(_key(name, spec) for name, spec in tensors.items()), *declared.planned]),
         all_are_ready=" and ".join(_if_given(spec, n, _IS_READY.format(n), True) for n, spec in read.items()) or "True",
         convert="\n".join(f"        {name} = _declared.convert({name!r}, {name})" for name in read) or "        pass",
@@ -118,8 +141,11 @@ def source(declared: Declaration) -> str:
             if name in declared.forward
         ),
         forward=_row(declared.forward),
-        outputs=_row(made.values()),
-        saved=_row(saved_names(declared)),
+        take_outputs="\n".join(f"    {name} = _made.get({name!r})" for name in outputs if name not in declared.forward),
+        outputs=_row(outputs),
+        saved=_row(saved),
+        saved_tensors=_row(saved_tensors),
+        saved_settings=_row(saved[len(saved_tensors) :]),
         incoming=_row(f"grad_{name}" for name in declared.returned),
         prepare_backward="\n".join(filter(None, (_for_backward(declared, name) for name in declared.backward))),
         backward=_row(declared.backward),
@@ -140,10 +166,6 @@ def _key(name: str, spec: Input) -> str:
     return f"None if {name} is None else ({form})" if spec.is_optional else form
 
 
-def _output(declared: Declaration, name: str) -> str:
-    return name if name in declared.forward else f"_made.get({name!r})"
-
-
 def _for_backward(declared: Declaration, name: str) -> str:
     """The line that readies one parameter of `backward`."""
     owner, parameter = name.removeprefix("grad_"), declared.backward[name]
@@ -152,8 +174,8 @@ def _for_backward(declared: Declaration, name: str) -> str:
     if spec := declared.tensors.get(name) or declared.outputs.get(name):
         if declared.cls.backward_is_differentiable:  # no kernel reads it unchecked
             return ""
-        shape = "" if "?" in spec.shape else f"{name}.shape == _shapes[{name!r}] and "
-        return _CHECK_SAVED.format(name, shape=shape, is_ready=_IS_READY.format(name))
+        size = "" if "?" in spec.shape else f"{name}.nbytes == _plan._bytes[{name!r}] and "
+        return _CHECK_SAVED.format(name, size=size, is_ready=_IS_READY.format(name))
     if owner != name and owner in declared.returned:
         absent = "None" if parameter.may_be_none else f"_zeros(_plan, {owner!r})"
         if "?" in declared.outputs[owner].shape and not parameter.may_be_none:

@@ -12,8 +12,10 @@ from any3d.runtime import Program
 
 _KERNELS = Program(Path(__file__).with_suffix(".hip"))
 _OP = "knn_points"
-# Building a tree takes about as long as trying this many points for each query, with the device full of queries.
-MOST_WITHOUT_TREE = {"cpu": 256, "cuda": 4096}
+# What a tree costs, in pairs that could be tried in that time: to start, and for each point. Then the number of queries
+# that the device tries as quickly as one.
+_TREE_COSTS = {"cpu": (2e6, 1000, 1), "cuda": (3.3e9, 4000, 2**17)}
+_LEAST_FOR_A_TREE = 256  # in a smaller cloud, a search of the tree is no quicker than trying all points
 
 
 def knn_points(
@@ -53,6 +55,7 @@ def knn_points(
     point_counts=long_indices("clouds").optional,
     k=1,
     norm=2,
+    prefers_tree=False,  # even for clouds so small that trying every pair is quicker
     returns={"distances": output("clouds N k"), "nearest": output("clouds N k", torch.int64)},
 )
 class KnnPoints(Op):
@@ -68,7 +71,9 @@ class KnnPoints(Op):
     def plan(self) -> None:
         count, defines = self.clouds * self.N, {"DIMS": self.dims, "NORM": self.norm}
         sizes = {"k": self.k, "queries_per_cloud": self.N, "count": count}
-        self.uses_tree = self.dims <= 3 and count > 0 and MOST_WITHOUT_TREE[self.device.type] < self.M
+        to_start, per_point, at_once = _TREE_COSTS[self.device.type]
+        is_quicker = self.M > _LEAST_FOR_A_TREE and max(count, at_once) * self.M > to_start + per_point * self.M
+        self.uses_tree = self.dims <= 3 and count * self.M > 0 and (is_quicker or self.prefers_tree)
         if self.uses_tree:
             leaves, leaf_size = tree_sizes(self.M)
             kernel = _KERNELS.kernel("knn_points_in_tree", self.device, **defines)

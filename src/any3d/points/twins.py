@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from any3d.op.cases import Sample, case
-from any3d.points.knn_points import MOST_WITHOUT_TREE, KnnPoints
+from any3d.points.knn_points import KnnPoints
 
 
 def knn_points(queries: Tensor, points: Tensor, k: int = 1, *, norm: int = 2) -> tuple[Tensor, Tensor]:
@@ -18,6 +18,6 @@ def _case() -> Sample:
 
 
 @case(KnnPoints, "in a tree")
-def _tree_case(device: torch.device) -> Sample:
-    count = MOST_WITHOUT_TREE[device.type] + 45
-    return Sample({"queries": torch.randn(2, 70, 3), "points": torch.randn(2, count, 3), "k": 4}, knn_points)
+def _tree_case() -> Sample:
+    clouds = {"queries": torch.randn(2, 70, 3), "points": torch.randn(2, 301, 3)}
+    return Sample({**clouds, "k": 4, "prefers_tree": True}, knn_points)

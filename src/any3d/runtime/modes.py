@@ -11,31 +11,41 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.autograd import forward_ad
+from torch.utils import _python_dispatch
 
-_Key = torch._C.DispatchKey
-_included_keys = torch._C._dispatch_tls_local_include_set
-_IN_INFERENCE = torch._C.DispatchKeySet(_Key.BackendSelect)
-_ORDINARY = frozenset(keys.raw_repr() for keys in (_IN_INFERENCE, _IN_INFERENCE.add(_Key.ADInplaceOrView)))
-_Mode = torch._C._TorchDispatchModeKey
+_Key, _Mode = torch._C.DispatchKey, torch._C._TorchDispatchModeKey
+_count_modes, _is_tracing = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
+_is_transforming = torch._C._are_functorch_transforms_active
 
 
-def is_watched() -> bool:
-    """Whether any dispatch mode, tracer, `torch.func` transform or forward-mode level is active on this thread."""
-    return _included_keys().raw_repr() not in _ORDINARY or forward_ad._current_level >= 0
+def is_watched() -> Any:
+    """Whether any dispatch mode, tracer, `torch.func` transform or forward-mode level may be active.
+
+    Every call of an op asks, so this reads only flags. The last one is shared by all threads, and is the only cheap
+    sign of a mode that works before autograd.
+    """
+    return (
+        _count_modes()
+        or _is_transforming()
+        or _is_tracing()
+        or forward_ad._current_level >= 0
+        or _python_dispatch._is_in_torch_dispatch_mode
+    )
 
 
 def is_dispatching() -> bool:
-    """`is_watched`, less forward mode."""
-    return _included_keys().raw_repr() not in _ORDINARY
+    """Whether a dispatch mode or a tracer is active on this thread, and so must see each op as one of the library's."""
+    has_key = torch._C._dispatch_tls_is_dispatch_key_included
+    return bool(_count_modes() or _is_tracing() or has_key(_Key.PreDispatch) or has_key(_Key.Functionalize))
 
 
 def refuse_tracers(name: str) -> None:
     """Raise if PyTorch is recording or faking its calls. A mode that only looks on, such as a counter, may stay."""
-    if not is_dispatching():
+    if not is_watched():
         return
     refuse_transforms(name)
     is_faked = any(torch._C._get_dispatch_mode(mode) for mode in (_Mode.FAKE, _Mode.PROXY, _Mode.FUNCTIONAL))
-    if is_faked or torch.jit.is_tracing() or any(map(_included_keys().has, (_Key.PreDispatch, _Key.Functionalize))):
+    if is_faked or _is_tracing() or (is_dispatching() and not _count_modes()):
         raise NotImplementedError(
             f"{name} needs real values, so it cannot run on fake tensors or be traced. "
             "torch.compile can run it, outside its graph."
@@ -43,7 +53,7 @@ def refuse_tracers(name: str) -> None:
 
 
 def refuse_transforms(name: str) -> None:
-    if torch._C._are_functorch_transforms_active():
+    if _is_transforming():
         raise NotImplementedError(f"{name} does not support torch.func; use torch.autograd.grad and batch dimensions")
 
 

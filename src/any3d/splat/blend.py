@@ -153,7 +153,7 @@ class Blend(Op):
             )
         if self.inria and self.image_count != 1:
             raise ValueError(f"{_OP}: Inria's rules are for one image, got {self.image_count}")
-        plane, features = (self.height, self.width), self.channels + self.has_depth
+        plane, features = (self.height, self.width), self.channels + int(self.has_depth)
         self.image_shape = (features, *plane) if self.inria else (*self.images, *plane, features)
         self.alphas_shape = (1, *plane) if self.inria else (*self.images, *plane, 1)
         self.pixels = self.image_count * self.height * self.width
