@@ -20,7 +20,8 @@ _OPENING = """\
 def _heading(node, name):
     """The definition without its body."""
     if isinstance(node, ast.FunctionDef):
-        line = f"{name}({ast.unparse(node.args)})" + (f" -> {ast.unparse(node.returns)}" if node.returns else "")
+        arguments = re.sub(r"(: [^=]*)=", r"\1 = ", ast.unparse(node.args))
+        line = f"{name}({arguments})" + (f" -> {ast.unparse(node.returns)}" if node.returns else "")
         return "\n".join(textwrap.wrap(re.sub(r"\(self(, )?", "(", line), 120, subsequent_indent="    "))
     start = [each for each in node.body if isinstance(each, ast.FunctionDef) and each.name == "__init__"]
     fields = [f"    {ast.unparse(each)}" for each in node.body if isinstance(each, ast.AnnAssign)]

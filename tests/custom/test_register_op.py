@@ -114,3 +114,16 @@ def test_wrong_definitions_are_named():
         any3d.register_op("bad", POWER, lambda x, n: x, lambda grad, *rest: (grad, None))(x, 2).sum().backward()
     with pytest.raises(RuntimeError, match="no autograd formula"):
         any3d.register_op("bad", POWER, lambda x, n: x)(x, 2).sum().backward()
+
+
+def test_launch_and_infer_may_follow_a_setting_that_changes(fast_device):
+    setting = {"FACTOR": 2}
+    kernel = """
+    KERNEL k(const float* x, float* out, i64 out_numel) {
+      if (thread_index() < out_numel) out[thread_index()] = FACTOR * x[0];
+    }"""
+    op = any3d.register_op("follows", kernel, lambda x: [setting["FACTOR"]], launch=lambda x: setting)
+    x = torch.ones(1, device=fast_device)
+    assert op(x).tolist() == [2, 2]
+    setting["FACTOR"] = 3
+    assert op(x).tolist() == [3, 3, 3]

@@ -5,6 +5,7 @@ the commands' arguments, the environment variables, and `torch.ops.any3d`.
 """
 
 import argparse
+import enum
 import importlib
 import inspect
 import json
@@ -32,6 +33,8 @@ _PREFIXES = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWOR
 
 def _parameters(value):
     """One word for each, as in a `def`, with `*` before those that must be named."""
+    if isinstance(value, enum.EnumMeta):  # Python gives it a signature that differs between its own releases
+        return ""
     try:
         parameters = inspect.signature(value).parameters.values()
     except (TypeError, ValueError):

@@ -1,5 +1,6 @@
 """A user's op as one of ours: the adapter from a kernel's signature to a declaration of `any3d.op`."""
 
+import copy
 import inspect
 import keyword
 import re
@@ -41,8 +42,7 @@ def register_op(
         name: It becomes `torch.ops.custom.NAME`, unless it is given as "namespace::name".
         kernel: A `Kernel`, or the source of one.
         infer: Takes the op's arguments with shapes in place of tensors, and returns the output's shape, or a list of
-            shapes for several outputs. It should raise for shapes that the kernel cannot take. Its answer, like that of
-            `launch`, is kept for later calls with the same shapes and numbers.
+            shapes for several outputs. It should raise for shapes that the kernel cannot take.
         backward: Takes the outputs' gradients, the op's arguments and its outputs, in that order, and returns a
             gradient or None for each tensor argument. It may call PyTorch's ops and registered ones.
         launch: Takes what `infer` takes, and returns keywords for the kernel: `threads` and compile-time parameters.
@@ -108,6 +108,17 @@ def _declare(op: KernelOp, user_backward: Callable[..., Any] | None) -> Declarat
 
         def plan(self) -> None:
             self.launch = op.bind(self.use, self.device)
+            self.given = [
+                each.shape if isinstance(each, Spec) else each for each in self.use.inputs if each is not None
+            ]
+            self.answers = copy.deepcopy(self.ask())
+
+        def ask(self) -> Any:
+            return op.launch and op.launch(*self.given), op.infer(*self.given)
+
+        def is_stale(self) -> bool:
+            """The user's two functions may read anything, such as a setting that has changed since."""
+            return self.ask() != self.answers
 
         @_taking([*tensors, *outputs])
         def forward(self, *values: Any) -> None:

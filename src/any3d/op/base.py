@@ -47,6 +47,10 @@ class Op:
     def plan(self) -> None:
         """Choose the kernels and bind them. It comes after `measure`, and only with real tensors."""
 
+    def is_stale(self) -> bool:
+        """Whether a kept plan must be made anew, for an op whose plans depend on more than its arguments."""
+        return False
+
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...

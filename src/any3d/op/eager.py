@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from any3d.op.autograd import make_node, watched_backward
+from any3d.op.base import Op
 from any3d.op.declaration import Declaration
 from any3d.op.specs import Input
 from any3d.runtime import modes
@@ -25,7 +26,7 @@ _PREPARE = """\
     except (KeyError, AttributeError, TypeError, RuntimeError) as _error:
         _plan, _is_ready = None, False
         _key = _key if isinstance(_error, KeyError) else None
-    if _plan is None:
+    if _plan is None{or_stale}:
         _plan = _declared.make_plan(_key, ({inputs}))
     if not _is_ready or _plan._converts:
 {convert}"""
@@ -126,6 +127,7 @@ def source(declared: Declaration) -> str:
     saved = saved_names(declared)
     saved_tensors = [name for name in saved if name in tensors or name in outputs]
     return _FUNCTIONS.format(
+        or_stale=" or _plan.is_stale()" * (declared.cls.is_stale is not Op.is_stale),
         signature=", ".join(settings),
         inputs=_row(declared.inputs),
         trained=_row(trained),
