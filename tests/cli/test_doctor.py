@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import sys
 from types import SimpleNamespace
 
@@ -163,7 +164,7 @@ def test_a_served_name_that_does_not_import_fails(monkeypatch):
 
 
 def test_a_missing_device_or_compiler_fails_the_setup_row(monkeypatch):
-    assert "got 'cuda:99'" in worker.survey("cuda:99")["detail"]
+    assert re.search("got 'cuda:99'|sees none", worker.survey("cuda:99")["detail"])  # by the build of PyTorch
     monkeypatch.setenv("CXX", "no-such-compiler")
     row = worker.survey("cpu")
     assert row["status"] == "FAIL" and "needs GCC or Clang" in row["detail"] and "pytorch" in row["system"]

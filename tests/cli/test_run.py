@@ -102,6 +102,7 @@ def test_an_installed_original_is_not_tried_unless_it_is_imported(run, tmp_path)
 
 
 @pytest.mark.parametrize("program", [["sub/show.py"], ["-um", "sub.show"], ["-W", "ignore", "-cimport sub.show"]])
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="on Linux, earlier Pythons do not read ._pth files")
 def test_an_embedded_python_is_served_too(program, tmp_path):
     """A ._pth file, as in ComfyUI portable, makes Python ignore PYTHONPATH."""
     (embedded := tmp_path / "embedded").mkdir()

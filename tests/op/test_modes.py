@@ -89,6 +89,16 @@ def test_a_traced_graph_computes_from_its_inputs(name, tracer):
 
 
 @pytest.mark.parametrize("name", CASES)
+def test_an_exported_program_computes_from_its_inputs(name):
+    function, tensors = as_function(name, CPU)
+    module = type("Module", (torch.nn.Module,), {"forward": lambda self, tensors: function(*tensors)})()
+    others = [tensor.detach() * 0.9 if tensor.is_floating_point() else tensor for tensor in tensors]
+    with refused_unless_traceable(name):
+        exported = torch.export.export(module, (others,), strict=False).module()
+        assert_same(exported(tensors), function(*tensors))
+
+
+@pytest.mark.parametrize("name", CASES)
 def test_fake_tensors_give_the_real_shapes(name):
     function, tensors = as_function(name, CPU)
     real = with_gradients(function, tensors)

@@ -35,6 +35,8 @@ def _parameters(value):
     """One word for each, as in a `def`, with `*` before those that must be named."""
     if isinstance(value, enum.EnumMeta):  # Python gives it a signature that differs between its own releases
         return ""
+    if inspect.isclass(value) and getattr(value.__init__, "__module__", "").startswith("torch"):  # likewise PyTorch
+        return ""
     try:
         parameters = inspect.signature(value).parameters.values()
     except (TypeError, ValueError):

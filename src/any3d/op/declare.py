@@ -41,13 +41,15 @@ def complete(declared: Declaration, qualified_name: str) -> None:
     # Half precision is converted outside the library's op, where autograd sees it.
     steps = [(spec.is_trained, spec.dtype) if isinstance(spec, Input) else None for spec in declared.inputs.values()]
     conditions = [spec.when for spec in declared.outputs.values() if not spec.is_kept]
-
     is_compiled = declared.is_traceable and not any("?" in spec.shape for spec in declared.outputs.values())
 
     def detour(*values: Any) -> Any:
         """For a call under a compiler or a mode, or with a subclass of Tensor."""
         if torch.compiler.is_compiling():
-            return through_library(values) if is_compiled else torch.compiler.disable(detour)(*values)
+            return through_library(values) if is_compiled else torch.compiler.disable(watched)(*values)
+        return watched(*values)
+
+    def watched(*values: Any) -> Any:
         declared.check_tensors(values)
         modes.refuse_transforms(name)
         modes.refuse_tangents(name, values)
