@@ -21,12 +21,12 @@ test: .venv/dev
 lint: .venv/dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/clang-format --dry-run -Werror $(KERNELS)
+	@$(BIN)/clang-format --dry-run -Werror $(KERNELS)
 	$(BIN)/mypy
 
 format: .venv/dev
 	$(BIN)/ruff format
-	$(BIN)/clang-format -i $(KERNELS)
+	@$(BIN)/clang-format -i $(KERNELS)
 
 docs: .venv/any3d
 	$(BIN)/python docs/write_api.py

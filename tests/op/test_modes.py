@@ -11,7 +11,7 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
-from any3d import points, splat
+from any3d import points, sparse, splat
 from any3d.op import OPS
 from any3d.op.cases import CASES
 from any3d.points import twins
@@ -176,7 +176,9 @@ def test_the_second_derivative_of_knn_points_is_its_twins(mode, fast_device):
 
 def test_a_fake_tensor_outside_its_mode_reaches_no_kernel():
     with FakeTensorMode():
-        quats, scales = torch.empty(900, 4), torch.empty(900, 3)
+        quats, scales, cells = torch.empty(900, 4), torch.empty(900, 3), torch.empty(900, 3, dtype=torch.int32)
+    with pytest.raises(NotImplementedError, match="needs real values"):
+        sparse.Sites(cells, (8, 8), 1)
     assert splat.covariance(quats, scales).shape == (900, 6)
 
 

@@ -53,14 +53,11 @@ def complete(declared: Declaration, qualified_name: str) -> None:
         declared.check_tensors(values)
         modes.refuse_transforms(name)
         modes.refuse_tangents(name, values)
-        tensors = [value for value in values if isinstance(value, Tensor)]
-        has_memory = all(type(value).__torch_dispatch__ is Tensor.__torch_dispatch__ for value in tensors)
-        if declared.is_traceable and (modes.is_dispatching() or not has_memory):
+        if declared.is_traceable and (modes.is_dispatching() or not all(map(modes.has_memory, values))):
             declared.measure(values)  # so that an input past a limit is refused before anything is converted
             return through_library(values)
         modes.refuse_tracers(name)
-        if not has_memory:
-            raise NotImplementedError(f"{name} needs real values, and got a {type(tensors[0]).__name__}")
+        modes.refuse_without_memory(name, *values)
         return eager.call(*values, _may_detour=False)
 
     def through_library(values: tuple[Any, ...]) -> Any:

@@ -4,6 +4,7 @@ They are generated as straight-line code, because small scenes are bound by what
 """
 
 import ctypes
+import functools
 import keyword
 import struct
 import threading
@@ -14,7 +15,7 @@ import torch
 
 from any3d.errors import LaunchError
 from any3d.runtime.backend import Backend, Launcher
-from any3d.runtime.modes import refuse_tracers
+from any3d.runtime.modes import is_watched, refuse_tracers
 from any3d.runtime.signature import Parameter, Signature
 
 _CHECKED = """\
@@ -55,6 +56,13 @@ def bind(_threads, _width, _height, _fixed, _values):
             _pack_into(_packed, 0, {addresses}_fixed)
             _launcher(_width, _height, _pointers)
     return launch
+
+def launch_unchecked(_threads, {names}):
+    if {checks} or ({has_sums} and _is_deterministic()) or _is_watched() or not 0 < _threads <= {row_threads}:
+        return _checked(_threads, {everything})
+    _packed, _pointers = _buffer.parts
+    _pack_into(_packed, 0, {addresses}b"")
+    _launcher((_threads + {block} - 1) // {block}, 1, _pointers)
 """
 
 
@@ -87,8 +95,8 @@ class Kernel:
         self.signature, self.block, self.wave, self.resident_threads = signature, block, wave, backend.resident_threads
         self._launcher, self._device, self._ordered, self._checks = launcher, device, ordered, backend.poisons
         self._title, self._max_grid = f"kernel {signature.name}", backend.max_grid(block)
-        self._binders: dict[tuple[str, ...], tuple[Callable[..., Any], Callable[..., bytes]]] = {}
-        self.launch = self.launch_unchecked = self._generate_checked()  # both names are public
+        self._binders: dict[tuple[str, ...], tuple[dict[str, Any], Callable[..., bytes]]] = {}
+        self.launch = self._generate_checked()
 
     def bind(self, threads: int, **values: Any) -> Callable[..., None]:
         """The launch of `threads` with these arguments, by their names in the kernel. They are packed now, once.
@@ -98,7 +106,7 @@ class Kernel:
         """
         refuse_tracers(self._title)
         names = tuple(values)
-        make, pack = self._binders.get(names) or self._binders.setdefault(names, self._generate_binder(names))
+        functions, pack = self._binders.get(names) or self._binders.setdefault(names, self._generate_binder(names))
         try:
             fixed = pack(*[0 if value is None else value for value in values.values()])
         except (struct.error, OverflowError):
@@ -106,7 +114,13 @@ class Kernel:
                 if parameter.name in values:
                     parameter.check(self.signature.name, values[parameter.name], self._device)
             raise
-        return make(threads, *self._grid(threads), fixed, values)
+        return functions["bind"](threads, *self._grid(threads), fixed, values)
+
+    @functools.cached_property
+    def launch_unchecked(self) -> Callable[..., None]:
+        """For sizes that are used once, where binding would not pay. It takes the number of threads, and then all
+        arguments, in order or by name. It trusts its tensors as a bound launch does."""
+        return self._generate_binder(())[0]["launch_unchecked"]
 
     def _grid(self, threads: int) -> tuple[int, int]:
         """More blocks than one row holds are folded into several rows. `block_index()` unfolds them."""
@@ -145,8 +159,8 @@ class Kernel:
         exec(compile(code, f"<launch of {self.signature.name}>", "exec"), scope)
         return scope["launch"]
 
-    def _generate_binder(self, names: tuple[str, ...]) -> tuple[Callable[..., Any], Callable[..., bytes]]:
-        """The function that makes a bound launch, and the one that packs its fixed arguments."""
+    def _generate_binder(self, names: tuple[str, ...]) -> tuple[dict[str, Any], Callable[..., bytes]]:
+        """The functions of `_BOUND` with these arguments fixed, and the function that packs those."""
         by_name = {parameter.name: parameter for parameter in self.signature.parameters}
         if unknown := [name for name in names if name not in by_name]:
             raise TypeError(f"{self._title} has no argument {unknown[0]!r}; it has {', '.join(by_name)}")
@@ -161,6 +175,8 @@ class Kernel:
             everything=", ".join(f"_values[{n!r}]" if n in names else _python_name(p) for n, p in by_name.items()),
             addresses="".join(f"{_address(parameter)}, " for parameter in free.parameters),
             checks=self._checks,
+            row_threads=self._max_grid[0] * self.block,
+            block=self.block,
             has_sums=self._ordered is not None,
         )
         scope: dict[str, Any] = {
@@ -168,10 +184,11 @@ class Kernel:
             "_pack_into": struct.Struct(f"{free.format}0q{struct.calcsize(fixed.format)}s").pack_into,
             "_launcher": self._launcher,
             "_checked": self.launch,
+            "_is_watched": is_watched,
             "_is_deterministic": torch.are_deterministic_algorithms_enabled,
         }
         exec(compile(code, f"<launch of {self.signature.name}>", "exec"), scope)
-        return scope["bind"], struct.Struct(fixed.format).pack
+        return scope, struct.Struct(fixed.format).pack
 
 
 def _python_name(parameter: Parameter) -> str:

@@ -42,7 +42,7 @@ def zeros(*shape: int, device: torch.device, dtype: torch.dtype = torch.float32)
     tensor = empty(*shape, device=device, dtype=dtype)
     if tensor.nbytes % 4:
         return tensor.zero_()
-    _PROGRAM.kernel("clear", device).launch((tensor.nbytes + 15) // 16, tensor, tensor.nbytes // 4)
+    _PROGRAM.kernel("clear", device).launch_unchecked((tensor.nbytes + 15) // 16, tensor, words=tensor.nbytes // 4)
     return tensor
 
 

@@ -39,6 +39,17 @@ def is_dispatching() -> bool:
     return bool(_count_modes() or _is_tracing() or has_key(_Key.PreDispatch) or has_key(_Key.Functionalize))
 
 
+def has_memory(value: Any) -> bool:
+    """False for a subclass of Tensor that computes in Python, such as a fake tensor."""
+    return not isinstance(value, Tensor) or type(value).__torch_dispatch__ is Tensor.__torch_dispatch__
+
+
+def refuse_without_memory(name: str, *values: Any) -> None:
+    for value in values:
+        if not has_memory(value):
+            raise NotImplementedError(f"{name} needs real values, and got a {type(value).__name__}")
+
+
 def refuse_tracers(name: str) -> None:
     """Raise if PyTorch is recording or faking its calls. A mode that only looks on, such as a counter, may stay."""
     if not is_watched():

@@ -33,7 +33,7 @@ _ELEMENTS = {
     torch.int64: "i64",
 }
 # Depending on its version, Triton appends up to two pointers to scratch memory, which these kernels do not use.
-_SCRATCH = (Parameter("scratch", "void*", "P", (torch.uint8,)),) * 2
+_SCRATCH = [Parameter(name, "void*", "P", (torch.uint8,)) for name in ("global_scratch", "profile_scratch")]
 _SHARED_KILOBYTES = {"sm_80": 163, "sm_87": 163, "sm_90": 227, "sm_100": 227, "sm_103": 227}
 
 
@@ -92,7 +92,7 @@ def build(variant: Variant, arch: str) -> Binary:
 
 
 def load(variant: Variant, device: torch.device) -> Callable[..., None]:
-    """Gives `launch(programs, *tensors, *integers)`, which checks its arguments as `Kernel.launch` does."""
+    """Gives `launch(programs, *tensors, *integers)`, which trusts its tensors as a bound launch does."""
     backend = backends[device]
     code, block, shared_bytes = build(variant, backend.arch)
     tensors = [Parameter(name, f"{dtype}*", "P", (dtype,), _ALIGNMENT) for name, dtype in variant.tensors.items()]
@@ -101,7 +101,7 @@ def load(variant: Variant, device: torch.device) -> Callable[..., None]:
     )
     source = Source(_path(variant.module), "", {variant.name: signature}, block, False, (), shared_bytes)
     launcher = backend.load(source, code)[variant.name]
-    launch = Kernel(signature, launcher, device, backend, block, block // variant.waves).launch
+    launch = Kernel(signature, launcher, device, backend, block, block // variant.waves).launch_unchecked
     most = backend.max_grid(block)[0]
 
     def launch_programs(programs: int, *arguments: Any) -> None:

@@ -96,16 +96,15 @@ class Convolve(Op):
 
     def backward(
         self, wanted: set[str], features: Tensor, weight: Tensor, neighbours: Neighbours, grad_out: Tensor | None
-    ) -> dict[str, Tensor | None]:
-        if grad_out is None:
-            return {}
-        return {
-            "features": _features_gradient(grad_out, weight, neighbours, self.tf32) if "features" in wanted else None,
-            "weight": _weight_gradient(features, grad_out, weight, neighbours, self.tf32)
-            if "weight" in wanted
-            else None,
-            "bias": _bias_gradient(grad_out) if "bias" in wanted else None,
-        }
+    ) -> dict[str, Tensor]:
+        gradients = {}
+        if grad_out is not None and "features" in wanted:
+            gradients["features"] = _features_gradient(grad_out, weight, neighbours, self.tf32)
+        if grad_out is not None and "weight" in wanted:
+            gradients["weight"] = _weight_gradient(features, grad_out, weight, neighbours, self.tf32)
+        if grad_out is not None and "bias" in wanted:
+            gradients["bias"] = _bias_gradient(grad_out)
+        return gradients
 
 
 def _features_gradient(grad: Tensor, weight: Tensor, neighbours: Neighbours, tf32: bool) -> Tensor:

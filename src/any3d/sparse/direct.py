@@ -28,5 +28,5 @@ def convolve(features: Tensor, weight: Tensor, bias: Tensor | None, links: Links
     out[:] = 0 if bias is None else F.pad(bias, padding)
     kernel = _PROGRAM.kernel("direct_convolve", features.device)
     sizes = {"segments": segments, "taps": taps, "inputs": inputs, "blocks": blocks}
-    kernel.bind(segments * blocks, **sizes)(features, packed.contiguous(), out, *pairs)
+    kernel.launch_unchecked(segments * blocks, features, packed.contiguous(), out, *pairs, **sizes)
     return out[:, :outputs].contiguous()

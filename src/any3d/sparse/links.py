@@ -53,7 +53,9 @@ class Links:
             order = sort_keys.argsort()
             lists = self._integers(count, self.taps, tile_rows), self._integers(count, self.taps), self._integers(count)
             kernel = _PROGRAM.kernel("links_tile", self.device)
-            kernel.bind(count * kernel.wave, rows=self.rows, taps=self.taps, tile_rows=tile_rows)(table, order, *lists)
+            kernel.launch_unchecked(
+                count * kernel.wave, table, order, *lists, rows=self.rows, taps=self.taps, tile_rows=tile_rows
+            )
             self._tiles[tile_rows] = Tiles(order, *lists)
         return self._tiles[tile_rows]
 

@@ -98,10 +98,9 @@ def _find(own: Sites, other: Sites, window: Window, from_fine: bool, own_tap: in
     device, taps = own.device, window.taps
     table = empty(taps, own.count, dtype=torch.int32, device=device)
     sizes = {"bits": other.bits, "taps": taps, "own_tap": own_tap, "from_fine": from_fine, "rows": own.count}
-    find = _PROGRAM.kernel("neighbours_find", device).bind(
-        own.count, **sizes, **grid_arguments(other.shape, other.batch_size)
-    )
-    find(own.indices, window_on(window, device), other.keys, other.owners, table, sort_keys)
+    sizes |= grid_arguments(other.shape, other.batch_size)
+    tensors = own.indices, window_on(window, device), other.keys, other.owners, table, sort_keys
+    _PROGRAM.kernel("neighbours_find", device).launch_unchecked(own.count, *tensors, **sizes)
     return table
 
 
@@ -111,9 +110,8 @@ def _reach(op: str, sites: Sites, window: Window, shape: Sequence[int], from_fin
     most = sites.count * (window.most_covering() if from_fine else window.taps)
     keys, bits = empty_hash_set(min(most, items * math.prod(shape)), device)
     sizes = {"bits": bits, "from_fine": from_fine, "rows": sites.count, **grid_arguments(shape, items)}
-    _PROGRAM.kernel("neighbours_reach", device).bind(sites.count, **sizes)(
-        sites.indices, window_on(window, device), keys
-    )
+    reach = _PROGRAM.kernel("neighbours_reach", device).launch_unchecked
+    reach(sites.count, sites.indices, window_on(window, device), keys, **sizes)
     numbers, columns = keys[keys != 0].sort().values - 1, []
     for size in reversed(shape):
         columns.append(numbers % size)

@@ -33,6 +33,7 @@ class Sites:
     @untraced
     def __init__(self, indices: Tensor, shape: Sequence[int], batch_size: int) -> None:
         modes.refuse_tracers(_OP)
+        modes.refuse_without_memory(_OP, indices)
         self.shape, self.batch_size = read_grid(_OP, shape, batch_size)
         readable = arguments.indices(_OP, "indices", indices)
         if indices.ndim != 2 or indices.shape[1] != 1 + len(self.shape):
@@ -45,8 +46,10 @@ class Sites:
         cells = zeros((1 << self.bits) + 3, dtype=torch.int32, device=self.device)
         self.owners, report, self._differs = cells.split_with_sizes((1 << self.bits, 2, 1))
         grid = grid_arguments(self.shape, self.batch_size)
-        insert = _PROGRAM.kernel("sites_insert", self.device).bind(self.count, bits=self.bits, rows=self.count, **grid)
-        insert(readable, self.indices, self.keys, self.owners, report)
+        insert = _PROGRAM.kernel("sites_insert", self.device).launch_unchecked
+        insert(
+            self.count, readable, self.indices, self.keys, self.owners, report, bits=self.bits, rows=self.count, **grid
+        )
         outside, shared = report.tolist()
         self.has_duplicates = bool(shared)
         if outside:
@@ -61,14 +64,15 @@ class Sites:
         same_grid = self.shape == tuple(shape) and self.batch_size == batch_size
         if not same_grid or indices.device != self.device or indices.shape != self.indices.shape:
             return False
-        if indices.dtype is not torch.int32 or not indices.is_contiguous():
+        if indices.dtype is not torch.int32 or not indices.is_contiguous() or type(indices) is not Tensor:
             return torch.equal(indices, self.indices)
         return not self._compare(indices)
 
     def _compare(self, indices: Tensor) -> bool:
         """Whether the values differ. Every layer asks, and on a GPU `torch.equal` takes twice as long."""
         differs, count = self._differs, indices.numel()
-        _PROGRAM.kernel("sites_compare", self.device).bind(count, count=count)(self.indices, aligned(indices), differs)
+        compare = _PROGRAM.kernel("sites_compare", self.device).launch_unchecked
+        compare(count, self.indices, aligned(indices), differs, count=count)
         if answer := bool(differs.item()):
             self._differs = zeros(1, dtype=torch.int32, device=self.device)  # another thread may still read the old one
         return answer
