@@ -40,9 +40,10 @@ def _prepared(tensor: Tensor, device: torch.device) -> Tensor:
 def zeros(*shape: int, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
     """Our launch costs the host less than the one behind `torch.zeros`."""
     tensor = empty(*shape, device=device, dtype=dtype)
-    if tensor.nbytes % 4:
+    words, odd_bytes = divmod(tensor.nbytes, 4)
+    if odd_bytes:
         return tensor.zero_()
-    _PROGRAM.kernel("clear", device).launch_unchecked((tensor.nbytes + 15) // 16, tensor, words=tensor.nbytes // 4)
+    _PROGRAM.kernel("clear", device).launch_unchecked((words + 3) // 4, tensor, words)
     return tensor
 
 

@@ -83,9 +83,8 @@ def _precision(dtype: torch.dtype, tf32: bool) -> str:
 
 def _attempt(problem: Problem, device: torch.device, run: _Run) -> Tensor | None:
     key = backends[device], problem
-    if key not in _chosen:
-        _chosen[key] = _choose(problem, device, run)
-    tiling = _chosen[key]
+    if (tiling := _chosen.get(key)) is None and key not in _chosen:
+        tiling = _chosen[key] = _choose(problem, device, run)
     return None if tiling is None else run(tiling)
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from any3d.op import arguments, untraced
 from any3d.op.arguments import INT32_MAX, check_limit, integer, shape_error
 from any3d.primitives.hash_set import empty_hash_set
-from any3d.runtime import Program, aligned, empty_like, modes, zeros
+from any3d.runtime import Program, empty_like, modes, zeros
 
 MAX_AXES = 4
 
@@ -32,7 +32,6 @@ class Sites:
 
     @untraced
     def __init__(self, indices: Tensor, shape: Sequence[int], batch_size: int) -> None:
-        modes.refuse_tracers(_OP)
         modes.refuse_without_memory(_OP, indices)
         self.shape, self.batch_size = read_grid(_OP, shape, batch_size)
         readable = arguments.indices(_OP, "indices", indices)
@@ -64,7 +63,8 @@ class Sites:
         same_grid = self.shape == tuple(shape) and self.batch_size == batch_size
         if not same_grid or indices.device != self.device or indices.shape != self.indices.shape:
             return False
-        if indices.dtype is not torch.int32 or not indices.is_contiguous() or type(indices) is not Tensor:
+        is_plain = type(indices) is Tensor and indices.is_contiguous() and not indices.is_neg()
+        if not is_plain or indices.dtype is not torch.int32:
             return torch.equal(indices, self.indices)
         return not self._compare(indices)
 
@@ -72,7 +72,7 @@ class Sites:
         """Whether the values differ. Every layer asks, and on a GPU `torch.equal` takes twice as long."""
         differs, count = self._differs, indices.numel()
         compare = _PROGRAM.kernel("sites_compare", self.device).launch_unchecked
-        compare(count, self.indices, aligned(indices), differs, count=count)
+        compare(count, self.indices, indices, differs, count)
         if answer := bool(differs.item()):
             self._differs = zeros(1, dtype=torch.int32, device=self.device)  # another thread may still read the old one
         return answer

@@ -58,6 +58,8 @@ def window_on(window: Window, device: torch.device) -> Tensor:
 
 
 def per_axis(op: str, name: str, value: Any, axes: int, least: int) -> tuple[int, ...]:
+    if type(value) is int and least <= value <= INT32_MAX:  # the usual case, which each new map meets
+        return (value,) * axes
     several = isinstance(value, Iterable) and getattr(value, "ndim", None) != 0
     values = tuple(integer(op, name, each) for each in (value if several else [value] * axes))
     if len(values) != axes or not all(least <= each <= INT32_MAX for each in values):
