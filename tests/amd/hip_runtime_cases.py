@@ -30,6 +30,7 @@ class DeviceTensor:
     def __init__(self, hip):
         address = hip.result("Malloc", ctypes.c_size_t(1024))
         self.data_ptr, self.get_device, self.is_contiguous = lambda: address, lambda: 0, lambda: True
+        self.is_neg = lambda: False
 
 
 @pytest.fixture(scope="module")
