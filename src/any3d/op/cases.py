@@ -15,7 +15,6 @@ from torch import Tensor
 from any3d import checking
 from any3d.op.base import Op
 from any3d.op.declare import OPS
-from any3d.op.specs import Input
 
 
 class Sample(NamedTuple):
@@ -36,9 +35,8 @@ class Case(NamedTuple):
 
     def arguments(self, sample: Sample, device: torch.device) -> dict[str, Any]:
         """All of them, in order. The tensors are copies, since an op may write its inputs."""
-        inputs = OPS[self.op.name].inputs
-        defaults = {name: None if isinstance(spec, Input | type) else spec for name, spec in inputs.items()}
-        values = defaults | sample.arguments
+        declared = OPS[self.op.name]
+        values = dict.fromkeys(declared.inputs) | declared.defaults | sample.arguments
         return {name: v.to(device, copy=True) if isinstance(v, Tensor) else v for name, v in values.items()}
 
     def trained(self, sample: Sample) -> list[str]:
@@ -76,11 +74,8 @@ def _as_tuple(outputs: Any) -> tuple[Any, ...]:
 
 def _worst_error(case: Case, device: torch.device) -> float:
     sample = case.sample(device)
-    arguments, trained, taken = (
-        case.arguments(sample, device),
-        case.trained(sample),
-        inspect.signature(sample.twin).parameters,
-    )
+    arguments, trained = case.arguments(sample, device), case.trained(sample)
+    taken = inspect.signature(sample.twin).parameters
     takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in taken.values())
     exact = {
         name: value.double() if isinstance(value, Tensor) and value.is_floating_point() else value

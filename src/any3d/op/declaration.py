@@ -36,6 +36,7 @@ class Declaration:
         self.labels = {name: name for name in inputs} | (labels or {})
         """What users call each input."""
         self.tensors = {name: spec for name, spec in inputs.items() if isinstance(spec, Input)}
+        self.defaults = {name: spec for name, spec in inputs.items() if not isinstance(spec, Input | type)}
         self.trained = [name for name, spec in self.tensors.items() if spec.is_trained]
         self.returned = [name for name, spec in outputs.items() if not spec.is_kept]
         self.forward, self.backward = _parameters(cls, "forward"), _parameters(cls, "backward")

@@ -122,7 +122,7 @@ def source(declared: Declaration) -> str:
     tensors, outputs, trained = declared.tensors, declared.outputs, declared.trained
     read = {name: spec for name, spec in tensors.items() if not spec.is_raw}
     settings = [
-        name if isinstance(spec, Input | type) else f"{name}={spec!r}" for name, spec in declared.inputs.items()
+        f"{name}={declared.defaults[name]!r}" if name in declared.defaults else name for name in declared.inputs
     ]
     saved = saved_names(declared)
     saved_tensors = [name for name in saved if name in tensors or name in outputs]

@@ -139,8 +139,7 @@ class LibraryOp:
     def gradients(self, **named: Any) -> list[Tensor]:
         """The gradient of each trained input, given all inputs, the saved outputs and each `grad_OUTPUT` by name."""
         declared = self._declared
-        defaults = {name: spec for name, spec in declared.inputs.items() if not isinstance(spec, Input | type)}
-        values = [(defaults | named).get(name) for name in (*declared.inputs, *self._saved)]
+        values = [(declared.defaults | named).get(name) for name in (*declared.inputs, *self._saved)]
         wants = [name in declared.trained and named.get(name) is not None for name in declared.inputs]
         grads = [named.get(f"grad_{name}") for name in self._graded]
         if declared.cls.backward_is_differentiable:

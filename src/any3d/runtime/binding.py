@@ -47,7 +47,7 @@ _TENSOR = """\
             a{i} = address
 """
 _BOUND = """\
-def bind(_threads, _width, _height, _fixed, _values):
+def generated(_threads, _width, _height, _fixed, _values):
     def launch({names}):
         if {checks} or ({has_sums} and _is_deterministic()):
             return _checked(_threads, {everything})
@@ -56,8 +56,9 @@ def bind(_threads, _width, _height, _fixed, _values):
             _pack_into(_packed, 0, {addresses}_fixed)
             _launcher(_width, _height, _pointers)
     return launch
-
-def launch_unchecked(_threads, {names}):
+"""
+_UNCHECKED = """\
+def generated(_threads, {names}):
     if {checks} or ({has_sums} and _is_deterministic()) or _is_watched() or not 0 < _threads <= {row_threads}:
         return _checked(_threads, {everything})
     _packed, _pointers = _buffer.parts
@@ -95,7 +96,7 @@ class Kernel:
         self.signature, self.block, self.wave, self.resident_threads = signature, block, wave, backend.resident_threads
         self._launcher, self._device, self._ordered, self._checks = launcher, device, ordered, backend.poisons
         self._title, self._max_grid = f"kernel {signature.name}", backend.max_grid(block)
-        self._binders: dict[tuple[str, ...], tuple[dict[str, Any], Callable[..., bytes]]] = {}
+        self._binders: dict[tuple[str, ...], tuple[Callable[..., Any], Callable[..., bytes]]] = {}
         self.launch = self._generate_checked()
 
     def bind(self, threads: int, **values: Any) -> Callable[..., None]:
@@ -106,7 +107,7 @@ class Kernel:
         """
         refuse_tracers(self._title)
         names = tuple(values)
-        functions, pack = self._binders.get(names) or self._binders.setdefault(names, self._generate_binder(names))
+        make, pack = self._binders.get(names) or self._binders.setdefault(names, self._generate_trusting(_BOUND, names))
         try:
             fixed = pack(*[0 if value is None else value for value in values.values()])
         except (struct.error, OverflowError):
@@ -114,13 +115,13 @@ class Kernel:
                 if parameter.name in values:
                     parameter.check(self.signature.name, values[parameter.name], self._device)
             raise
-        return functions["bind"](threads, *self._grid(threads), fixed, values)
+        return make(threads, *self._grid(threads), fixed, values)
 
     @functools.cached_property
     def launch_unchecked(self) -> Callable[..., None]:
         """For sizes that are used once, where binding would not pay. It takes the number of threads, and then all
         arguments, in order or by name. It trusts its tensors as a bound launch does."""
-        return self._generate_binder(())[0]["launch_unchecked"]
+        return self._generate_trusting(_UNCHECKED, ())[0]
 
     def _grid(self, threads: int) -> tuple[int, int]:
         """More blocks than one row holds are folded into several rows. `block_index()` unfolds them."""
@@ -159,8 +160,10 @@ class Kernel:
         exec(compile(code, f"<launch of {self.signature.name}>", "exec"), scope)
         return scope["launch"]
 
-    def _generate_binder(self, names: tuple[str, ...]) -> tuple[dict[str, Any], Callable[..., bytes]]:
-        """The functions of `_BOUND` with these arguments fixed, and the function that packs those."""
+    def _generate_trusting(
+        self, template: str, names: tuple[str, ...]
+    ) -> tuple[Callable[..., Any], Callable[..., bytes]]:
+        """The function of `template` with these arguments fixed, and the function that packs those."""
         by_name = {parameter.name: parameter for parameter in self.signature.parameters}
         if unknown := [name for name in names if name not in by_name]:
             raise TypeError(f"{self._title} has no argument {unknown[0]!r}; it has {', '.join(by_name)}")
@@ -170,7 +173,7 @@ class Kernel:
         start = struct.calcsize(free.format + "0q")
         offsets = dict(zip(free.parameters, free.offsets, strict=True))
         offsets |= {parameter: start + at for parameter, at in zip(fixed.parameters, fixed.offsets, strict=True)}
-        code = _BOUND.format(
+        code = template.format(
             names=", ".join(map(_python_name, free.parameters)),
             everything=", ".join(f"_values[{n!r}]" if n in names else _python_name(p) for n, p in by_name.items()),
             addresses="".join(f"{_address(parameter)}, " for parameter in free.parameters),
@@ -188,7 +191,7 @@ class Kernel:
             "_is_deterministic": torch.are_deterministic_algorithms_enabled,
         }
         exec(compile(code, f"<launch of {self.signature.name}>", "exec"), scope)
-        return scope, struct.Struct(fixed.format).pack
+        return scope["generated"], struct.Struct(fixed.format).pack
 
 
 def _python_name(parameter: Parameter) -> str:
