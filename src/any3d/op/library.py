@@ -68,7 +68,7 @@ class LibraryOp:
 
     def _fake(self, *inputs: Any) -> Any:
         plan, outputs = self._declared.measure(self._read(inputs)), []
-        unknown = functools.cache(torch.library.get_ctx().new_dynamic_size)
+        unknown = functools.cache(lambda name: torch.library.get_ctx().new_dynamic_size())
         for name, spec in self._declared.outputs.items():
             shape = resolve_shape(spec.shape, vars(plan), unknown) if name in plan.dtypes else None
             outputs.append(None if shape is None else torch.empty(shape, dtype=plan.dtypes[name], device=plan.device))

@@ -122,11 +122,11 @@ def _describe(words: list[str], known: dict[str, Any]) -> str:
 
 
 def resolve_shape(pattern: str, sizes: dict[str, Any], unknown: Any = None) -> tuple[Any, ...]:
-    """The shape that `pattern` stands for. `unknown` makes each size that depends on the data."""
+    """The shape that `pattern` stands for. `unknown` makes a size that depends on the data, from its name."""
     shape: list[Any] = []
     for word in _forms(pattern)[0]:
         if word[0] == "*":
             shape += sizes[word[1:]]
         else:
-            shape.append(int(word) if word.isdigit() else unknown() if word[0] == "?" else sizes[word])
+            shape.append(int(word) if word.isdigit() else unknown(word) if word[0] == "?" else sizes[word])
     return tuple(shape)

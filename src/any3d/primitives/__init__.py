@@ -1,4 +1,4 @@
-"""What the families of ops share: lists of unknown length, segments, a hash set, an edge table and a tree of points.
+"""What the families of ops share: lists of unknown length, segments, a hash set, an edge table, union-find and trees.
 
 Each is a Python module that builds the structure, and a header through which kernels read it.
 """

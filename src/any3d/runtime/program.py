@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from any3d.runtime.backend import Backend
 from any3d.runtime.binding import Kernel
@@ -29,6 +30,10 @@ class Program:
     @functools.cached_property
     def source(self) -> Source:
         return self._source or read_source(self.path.resolve())
+
+    def launch(self, name: str, threads: int, first: Tensor, /, *arguments: Any, **named: Any) -> None:
+        """For an op whose sizes seldom recur, so that binding would not pay. It runs on the device of `first`."""
+        self.kernel(name, first.device).launch_unchecked(threads, first, *arguments, **named)
 
     def _find(self, name: str, device: torch.device, **defines: int | str) -> Kernel:
         key = (name, backends[device], *defines.items())

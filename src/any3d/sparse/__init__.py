@@ -1,8 +1,10 @@
-"""Convolution and pooling on the occupied cells of a grid: make `Sites`, map their neighbours, then `convolve`."""
+"""The occupied cells of a grid: make `Sites`, and then sample them, or map their neighbours and `convolve`."""
 
 from any3d.sparse.convolve import convolve, pointwise
+from any3d.sparse.curves import decode_curve, encode_curve
 from any3d.sparse.neighbours import Neighbours, strided, submanifold, transposed
 from any3d.sparse.pool import average_pool, max_pool
+from any3d.sparse.sample_voxels import sample_voxels
 from any3d.sparse.sites import Sites
 from any3d.sparse.voxelize import Voxels, voxelize
 
@@ -12,8 +14,11 @@ __all__ = [
     "Voxels",
     "average_pool",
     "convolve",
+    "decode_curve",
+    "encode_curve",
     "max_pool",
     "pointwise",
+    "sample_voxels",
     "strided",
     "submanifold",
     "transposed",

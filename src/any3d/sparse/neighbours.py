@@ -112,8 +112,4 @@ def _reach(op: str, sites: Sites, window: Window, shape: Sequence[int], from_fin
     sizes = {"bits": bits, "from_fine": from_fine, "rows": sites.count, **grid_arguments(shape, items)}
     reach = _PROGRAM.kernel("neighbours_reach", device).launch_unchecked
     reach(sites.count, sites.indices, window_on(window, device), keys, **sizes)
-    numbers, columns = keys[keys != 0].sort().values - 1, []
-    for size in reversed(shape):
-        columns.append(numbers % size)
-        numbers = numbers // size
-    return Sites(torch.stack([numbers, *reversed(columns)], 1).int(), shape, items)
+    return Sites.of_keys(keys, shape, items)

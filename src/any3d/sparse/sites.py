@@ -57,6 +57,15 @@ class Sites:
                 f"got {indices[~outside].tolist()} in row {~outside}"
             )
 
+    @staticmethod
+    def of_keys(keys: Tensor, shape: Sequence[int], batch_size: int) -> "Sites":
+        """The cells that a kernel has entered into a hash set, by the keys of grid.h. They come in sorted order."""
+        numbers, columns = keys[keys != 0].sort().values - 1, []
+        for size in reversed(shape):
+            columns.append(numbers % size)
+            numbers = numbers // size
+        return Sites(torch.stack([numbers, *reversed(columns)], 1).int(), shape, batch_size)
+
     @untraced
     def matches(self, indices: Tensor, shape: Sequence[int], batch_size: int) -> bool:
         """Whether these arguments would give the same sites. It compares the values, and so waits for the GPU."""
@@ -67,6 +76,11 @@ class Sites:
         if not is_plain or indices.dtype is not torch.int32:
             return torch.equal(indices, self.indices)
         return not self._compare(indices)
+
+    def as_voxels(self) -> dict[str, Any]:
+        """The arguments from which a kernel makes the `Voxels` of voxels.h, for a grid of three axes."""
+        sizes = dict(zip(("size_x", "size_y", "size_z"), self.shape, strict=True))
+        return {"keys": self.keys, "owners": self.owners, "bits": self.bits, **sizes}
 
     def _compare(self, indices: Tensor) -> bool:
         """Whether the values differ. Every layer asks, and on a GPU `torch.equal` takes twice as long."""

@@ -12,7 +12,9 @@ from any3d import sparse
 from any3d.checking import CHECKS, Check
 from any3d.op.cases import Sample, case
 from any3d.sparse.convolve import Convolve
+from any3d.sparse.curves import DecodeCurve, EncodeCurve
 from any3d.sparse.pool import AveragePool, MaxPool
+from any3d.sparse.sample_voxels import SampleVoxels
 from any3d.sparse.window import Window
 
 
@@ -37,6 +39,25 @@ def max_pool(features: Tensor, linked: Tensor) -> Tensor:
 def average_pool(features: Tensor, linked: Tensor) -> Tensor:
     shares = linked.sum(0).to(features)
     return shares / shares.sum(1, keepdim=True).clamp_min(1) @ features
+
+
+def sample_voxels(features: Tensor, points: Tensor, indices: Tensor, nearest: bool = False) -> Tensor:
+    offsets = points[:, :, None] - indices[:, 1:] - 0.5
+    weights = ((offsets >= -0.5) & (offsets < 0.5)).to(offsets) if nearest else (1 - offsets.abs()).clamp_min(0)
+    weights = weights.prod(3) * (indices[:, 0] == torch.arange(len(points))[:, None, None])
+    return weights @ features / weights.sum(2, keepdim=True).clamp_min(1e-12)
+
+
+def encode_curve(coords: Tensor, bits: int, hilbert: bool) -> Tensor:
+    """Reads a coordinate's bits from the top, turning the lower ones at each level if the curve is Hilbert's."""
+    digits = (coords.long()[..., None] >> torch.arange(bits - 1, -1, -1)) & 1
+    for level, axis in itertools.product(range(bits) if hilbert else (), range(3)):
+        is_set, lower = digits[..., axis, level, None] == 1, digits[..., level + 1 :]
+        first, other = lower[..., 0, :].clone(), lower[..., axis, :].clone()
+        lower[..., axis, :] = other.where(is_set, first)
+        lower[..., 0, :] = (1 - first).where(is_set, other)
+    digits = digits.mT.flatten(-2)
+    return ((digits.cumsum(-1) % 2 if hilbert else digits) << torch.arange(3 * bits - 1, -1, -1)).sum(-1)
 
 
 def random_indices(count: int, shape: tuple[int, ...], batch_size: int = 2) -> Tensor:
@@ -97,3 +118,33 @@ def _pooling(twin: Callable[..., Tensor], device: torch.device) -> Sample:
 
 case(MaxPool)(functools.partial(_pooling, max_pool))
 case(AveragePool)(functools.partial(_pooling, average_pool))
+
+
+def _sampling(nearest: bool, device: torch.device) -> Sample:
+    """Some points lie outside the grid. None is near a voxel's centre, where the gradient by the points jumps."""
+    indices = random_indices(150, shape := (5, 6, 7))
+    points = torch.randint(-1, 7, (2, 90, 3)) + 0.6 + 0.8 * torch.rand(2, 90, 3)
+    arguments = {"features": torch.randn(150, 6), "points": points, "nearest": nearest}
+    twin = functools.partial(sample_voxels, indices=indices)
+    return Sample({**arguments, "sites": sparse.Sites(indices.to(device), shape, 2)}, twin)
+
+
+case(SampleVoxels, "trilinear")(functools.partial(_sampling, False))
+case(SampleVoxels, "nearest")(functools.partial(_sampling, True))
+
+
+def _halves(codes: Tensor) -> tuple[Tensor, Tensor]:
+    """A comparison in float64 would not see the lowest of 63 bits."""
+    return codes >> 32, codes & 0xFFFFFFFF
+
+
+@case(EncodeCurve, tolerance=0.0)
+def _encoding() -> Sample:
+    arguments = {"coords": torch.randint(2**21, (70, 3)).int(), "bits": 21, "hilbert": True}
+    return Sample(arguments, lambda **named: _halves(encode_curve(**named)), _halves)
+
+
+@case(DecodeCurve, tolerance=0.0)
+def _decoding() -> Sample:
+    coords = torch.randint(2**21, (70, 3))
+    return Sample({"codes": encode_curve(coords, 21, True), "bits": 21, "hilbert": True}, lambda: coords)

@@ -1,0 +1,60 @@
+"""Making and mending meshes: queries, repair, simplifying and remeshing.
+
+`vertices` is float [vertices, 3], and `faces` is integer [faces, 3], with at most 2^28 rows. Mixed winding, open edges,
+edges with more than two faces and empty meshes are normal input. An index out of range is an error.
+"""
+
+from any3d.surface.boundaries import Boundaries, boundaries
+from any3d.surface.build_bvh import Bvh, build_bvh
+from any3d.surface.charts import charts
+from any3d.surface.components import components, split_non_manifold
+from any3d.surface.dual_grid_quads import dual_grid_quads, dual_grid_to_mesh
+from any3d.surface.edges import edges
+from any3d.surface.fill_holes import fill_holes
+from any3d.surface.inputs import Surface
+from any3d.surface.keep_faces import keep_faces
+from any3d.surface.mesh_to_dual_grid import DualGrid, mesh_to_dual_grid
+from any3d.surface.normals import face_normals, vertex_normals
+from any3d.surface.pair_edges import pair_edges
+from any3d.surface.queries import Hits, cast_rays, closest_point, signed_distance
+from any3d.surface.remesh import remesh
+from any3d.surface.removal import (
+    remove_degenerate_faces,
+    remove_duplicate_faces,
+    remove_non_manifold_faces,
+    remove_small_parts,
+)
+from any3d.surface.simplify import simplify
+from any3d.surface.unify_winding import unify_winding
+
+__all__ = [
+    "Boundaries",
+    "Bvh",
+    "DualGrid",
+    "Hits",
+    "Surface",
+    "boundaries",
+    "build_bvh",
+    "cast_rays",
+    "charts",
+    "closest_point",
+    "components",
+    "dual_grid_quads",
+    "dual_grid_to_mesh",
+    "edges",
+    "face_normals",
+    "fill_holes",
+    "keep_faces",
+    "mesh_to_dual_grid",
+    "pair_edges",
+    "remesh",
+    "remove_degenerate_faces",
+    "remove_duplicate_faces",
+    "remove_non_manifold_faces",
+    "remove_small_parts",
+    "signed_distance",
+    "simplify",
+    "split_non_manifold",
+    "unify_winding",
+    "vertex_normals",
+]
