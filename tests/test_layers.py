@@ -11,7 +11,7 @@ import any3d
 PACKAGE = Path(any3d.__file__).parent
 # From the bottom up. A package may import itself and the rows before its own. A new package needs a place here.
 LAYERS = [
-    "errors text atomic",
+    "errors text atomic ply",
     "checking",
     "runtime",
     "op",

@@ -86,3 +86,84 @@ def sparse_net(t, o):
     y = torch.func.functional_call(net, weights, (x,))
     order = y.indices.unique(dim=0, return_inverse=True)[1].argsort()
     return {"features": y.features[order], "indices": y.indices[order], "shape": torch.tensor(list(y.spatial_shape))}
+
+
+def summary(v, f):
+    """A mesh, in figures that do not depend on the order of its vertices and faces. Only `waves` has a gradient."""
+    a, b, c = v.detach()[f.long()].double().unbind(1)
+    normal = torch.linalg.cross(b - a, c - a)
+    k = torch.arange(96.0, device=v.device).view(3, 32)
+    edges = f.long()[:, [0, 1, 1, 2, 2, 0]].view(-1, 2).sort(1)[0]
+    uses = edges.unique(dim=0, return_counts=True)[1]
+    return {
+        "counts": torch.tensor([len(v), len(f), (uses == 1).sum(), (uses > 2).sum()]),  # then open and shared edges
+        "area": (normal.norm(dim=1).sum() / 2).float(),
+        "volume": ((normal * a).sum() / 6).float(),
+        "columns": v.detach().sort(0)[0],
+        "waves": (v @ (k * k).sin() * 3 / v.detach().std().mul(8).ceil().div(8) + k[0]).sin().mean(0),
+    }
+
+
+def cubemap(t, o):
+    from nvdiffrec_render import renderutils
+
+    return {"out": renderutils.specular_cubemap(t["cube"], **o) if o else renderutils.diffuse_cubemap(t["cube"])}
+
+
+def voxel_sample(t, o):
+    from flex_gemm.ops.grid_sample import grid_sample_3d
+
+    return {"out": grid_sample_3d(t["feats"], t["coords"], torch.Size(o["shape"]), t["points"], o["mode"])}
+
+
+def voxel_conv(t, o):
+    from flex_gemm.ops import spconv
+
+    spconv.set_algorithm("explicit_gemm")
+    shape, dilation = torch.Size(o["shape"]), tuple(o["dilation"])
+    return {
+        "out": spconv.sparse_submanifold_conv3d(t["feats"], t["coords"], shape, t["weight"], t["bias"], None, dilation)[
+            0
+        ]
+    }
+
+
+def dual_grid(t, o):
+    from o_voxel.convert import mesh_to_flexible_dual_grid
+
+    coords, dual, crossed = mesh_to_flexible_dual_grid(t["v"].cpu(), t["f"].cpu(), aabb=[[-0.5] * 3, [0.5] * 3], **o)
+    order = (coords.long() * torch.tensor([2**24, 2**12, 1])).sum(1).argsort()
+    return {"coords": coords[order], "dual": dual[order], "crossed": crossed[order]}
+
+
+def bvh(t, o):
+    from cumesh import cuBVH
+
+    tree = cuBVH(t["v"], t["f"])
+    distance, face, weights = tree.unsigned_distance(t["points"], return_uvw=True)
+    _, hit, depth = tree.ray_trace(t["points"], t["rays"])
+    out = {"distance": distance, "closest": (t["v"][t["f"].long()].to(face.device)[face] * weights[..., None]).sum(1)}
+    signed = {
+        mode: tree.signed_distance(t["points"], mode=mode)[0] for mode in o.get("modes", ("watertight", "raystab"))
+    }
+    return out | signed | {"hit": hit, "depth": depth}
+
+
+def repair(t, o):
+    import cumesh
+
+    if "remesh" in o:
+        out = summary(*cumesh.remeshing.remesh_narrow_band_dc(t["v"], t["f"], t["v"].new_zeros(3), **o["remesh"]))
+        if o["remesh"].get("project_back"):
+            del out["volume"]  # between two sheets that nearly touch, it depends on how the quads are cut
+        return out
+    mesh = cumesh.CuMesh()
+    mesh.init(t["v"], t["f"])
+    for name, *args in o["steps"]:
+        getattr(mesh, name)(*args)
+    out = summary(*mesh.read())
+    if o["steps"][-1] == ["unify_face_orientations"]:
+        out["volume"] = out["volume"].abs()  # either way round is right
+    if o["steps"][-1][0] == "fill_holes":
+        del out["volume"]  # the original winds a patch without regard to its neighbours
+    return out

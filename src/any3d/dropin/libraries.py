@@ -111,6 +111,28 @@ _ROWS = (
         replaces={"pytorch3d._C": "_C"},
         tried="pytorch3d._C",
     ),
+    Library(
+        "flex_gemm",
+        "1.0.0",
+        modules=("flex_gemm.ops.spconv", "flex_gemm.ops.grid_sample"),
+        has="the convolutions, sampling and curves of flex_gemm.ops, without its kernels",
+        forks=r"flexgemm",
+    ),
+    Library("cumesh", "0.0.1", modules=("cumesh", "cumesh.remeshing"), has="CuMesh, cuBVH, Atlas and remeshing"),
+    Library(
+        "o_voxel",
+        "0.0.1",
+        modules=("o_voxel.convert", "o_voxel.postprocess"),
+        has="the dual grid, to_glb, files, curves and the voxel renderer, without voxelizing materials",
+    ),
+    Library(
+        "nvdiffrec_render",
+        "",
+        modules=("nvdiffrec_render.light", "nvdiffrec_render.renderutils"),
+        has="EnvironmentLight, the cube-map filters, xfm_points and xfm_vectors",
+        forks=r"nvdiffrec",
+    ),
+    Library("vox2seq", "", modules=("vox2seq",), has="encode and decode"),
 )
 LIBRARIES = {library.name: library for library in _ROWS}
 

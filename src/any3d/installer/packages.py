@@ -39,7 +39,7 @@ class Extension(NamedTuple):
 
 
 BEHIND_OPTIONS = {
-    *("torch_cluster", "diso", "vox2seq", "diffoctreerast", "torchsparse", "MinkowskiEngine", "tinycudann"),
+    *("torch_cluster", "diso", "diffoctreerast", "torchsparse", "MinkowskiEngine", "tinycudann"),
     *("fused_bilagrid", "flash_attn_3", "flash_attn_interface", "tensorrt"),
 }
 """Modules that programs need only for an option or a second back end, unless they import them at their start."""
@@ -52,19 +52,14 @@ PYG = Extension(
 EXTENSIONS = (
     PYG,
     Extension(r"diffoctreerast", "diffoctreerast", "draws radiance fields"),
-    Extension(r"vox2seq", "vox2seq", "orders voxels for serialized attention"),
     Extension(r"torchsparse", "torchsparse", _SPARSE),
     Extension(r"minkowskiengine", "MinkowskiEngine", _SPARSE),
-    Extension(r"flex-?gemm", "flex_gemm", _SPARSE),
     Extension(r"tinycudann|tiny-cuda-nn", "tinycudann"),
     Extension(r"fused-ssim", "fused_ssim"),
     Extension(r"fused-bilagrid", "fused_bilagrid"),
     Extension(r"pointnet2(-ops(-lib)?|-pytorch)", "pointnet2_ops"),
     Extension(r"pointops2?", "pointops pointops2"),
-    Extension(r"o-voxel", "o_voxel"),
-    Extension(r"cumesh", "cumesh"),
     Extension(r"cubvh", "cubvh"),
-    Extension(r"nvdiffrec(-render)?", "nvdiffrec_render"),
     Extension(r"diso", "diso"),
     Extension(r"torchmcubes", "torchmcubes"),
     Extension(r"natten", "natten"),

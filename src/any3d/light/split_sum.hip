@@ -1,4 +1,5 @@
-// The second factor of Karis's split sum: what GGX reflects of a white sky, as a scale and a bias of the specular colour.
+// The second factor of Karis's split sum: what GGX reflects of a white sky, as a scale and a bias of the specular
+// colour.
 #pragma any3d generic
 #pragma any3d block 64
 

@@ -1,6 +1,5 @@
 """The PLY layout of 3D Gaussian Splatting: logits of opacities, logarithms of scales, and coefficients by channel."""
 
-import io
 import math
 import os
 import re
@@ -11,23 +10,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from any3d.atomic import write_atomically
+from any3d.ply import read_vertices, write_vertices
 from any3d.splat.harmonics import MAX_DEGREE
 
-_KINDS = {
-    "char": "i1",
-    "uchar": "u1",
-    "short": "i2",
-    "ushort": "u2",
-    "int": "i4",
-    "uint": "u4",
-    "float": "f4",
-    "double": "f8",
-}
-_KINDS |= {np.dtype(code).name: code for code in _KINDS.values()}
-_BYTE_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">", "ascii": ""}
 _MEANS, _QUATS = ["x", "y", "z"], [f"rot_{i}" for i in range(4)]
 _SCALES, _BASE_COLOR = [f"scale_{i}" for i in range(3)], [f"f_dc_{i}" for i in range(3)]
-_HEADER = re.compile(rb"(?:\xef\xbb\xbf)?\s*ply\s(.*?)^[ \t]*end_header[ \t]*\r?\n", re.DOTALL | re.MULTILINE)
 
 
 class Gaussians(NamedTuple):
@@ -54,7 +42,7 @@ def is_splat_ply(data: bytes) -> bool:
 def read_ply(path: str | os.PathLike[str], device: torch.device | str = "cpu") -> Gaussians:
     """Read a splat file. A damaged one raises a ValueError that names the cause."""
     try:
-        table = _read_vertices(Path(path).read_bytes())
+        table = read_vertices(Path(path).read_bytes(), "Gaussians")
         return Gaussians(*(value.to(device) for value in _to_gaussians(table)))
     except ValueError as error:
         raise ValueError(f"cannot read {path} as Gaussians: {error}") from None
@@ -72,63 +60,11 @@ def write_ply(path: str | os.PathLike[str], gaussians: Gaussians) -> None:
     logits, logs = opacities.logit(1e-12)[:, None], scales.abs().clamp_min(1e-30).log()
     table = torch.cat([means, torch.zeros_like(means), coefficients[:, 0], rest, logits, logs, quats], 1)
     names = [*_MEANS, "nx", "ny", "nz", *_BASE_COLOR, *_rest_names(rest.shape[1]), "opacity", *_SCALES, *_QUATS]
-    header = [
-        "ply",
-        "format binary_little_endian 1.0",
-        f"element vertex {count}",
-        *(f"property float {n}" for n in names),
-    ]
-    draft = Path(path).with_name(f"{Path(path).name}.{os.getpid()}.tmp")
-    try:
-        draft.write_bytes("\n".join([*header, "end_header\n"]).encode() + table.numpy().astype("<f4").tobytes())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_atomically(Path(path), write_vertices(dict(zip(names, table.float().numpy().T, strict=True))))
 
 
 def _rest_names(count: int) -> list[str]:
     return [f"f_rest_{i}" for i in range(count)]
-
-
-def _read_vertices(data: bytes) -> np.ndarray:
-    header = _HEADER.match(data)
-    if header is None:
-        raise ValueError("its header has no end" if b"ply" in data[:16] else "it does not start with 'ply'")
-    order, count, fields = _read_header(header[1].decode(errors="replace"))
-    row, body = np.dtype([(name, order + kind) for name, kind in fields]), memoryview(data)[header.end() :]
-    if order:
-        present = len(body) // max(row.itemsize, 1)
-        table = np.frombuffer(body, row, min(count, present))
-    else:
-        lines = [line for line in bytes(body).splitlines() if line.strip()][:count]
-        table = np.loadtxt(io.BytesIO(b"\n".join(lines)), row, ndmin=1) if lines else np.zeros(0, row)
-    if len(table) < count:
-        raise ValueError(f"it is cut short: its header promises {count} Gaussians, and it ends after {len(table)}")
-    return table
-
-
-def _read_header(text: str) -> tuple[str, int, list[tuple[str, str]]]:
-    """The byte order, and the number and the properties of the vertices."""
-    order, count, fields = None, None, []
-    for line in text.splitlines():
-        match line.split():
-            case ["format", name, _] if name in _BYTE_ORDERS:
-                order = _BYTE_ORDERS[name]
-            case ["element", "vertex", number] if count is None and number.isdecimal():
-                count = int(number)
-            case ["element", "chunk", _]:
-                raise ValueError("it is a compressed PLY; export it again without compression")
-            case ["element", _, _] if count is not None:
-                break
-            case ["property", kind, name] if count is not None and kind in _KINDS:
-                fields.append((name, _KINDS[kind]))
-            case [] | ["comment" | "obj_info", *_]:
-                pass
-            case _:
-                raise ValueError(f"its header has the line {line.strip()!r}")
-    if order is None or count is None:
-        raise ValueError(f"its header has no {'format' if order is None else 'element vertex'} line")
-    return order, count, fields
 
 
 def _to_gaussians(table: np.ndarray) -> Gaussians:

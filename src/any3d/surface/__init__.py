@@ -16,7 +16,7 @@ from any3d.surface.keep_faces import keep_faces
 from any3d.surface.mesh_to_dual_grid import DualGrid, mesh_to_dual_grid
 from any3d.surface.normals import face_normals, vertex_normals
 from any3d.surface.pair_edges import pair_edges
-from any3d.surface.queries import Hits, cast_rays, closest_point, signed_distance
+from any3d.surface.queries import Hits, cast_rays, closest_point, signed_distance, snap
 from any3d.surface.remesh import remesh
 from any3d.surface.removal import (
     remove_degenerate_faces,
@@ -54,6 +54,7 @@ __all__ = [
     "remove_small_parts",
     "signed_distance",
     "simplify",
+    "snap",
     "split_non_manifold",
     "unify_winding",
     "vertex_normals",

@@ -16,16 +16,16 @@ DEVICE u64 code_in(const float* cube, Vec3 p) {
 }
 
 // A face that is not finite gets -1, and so sorts first.
-KERNEL build_bvh_codes(const float* __restrict__ vertices, const int* __restrict__ faces, const float* __restrict__ cube,
-                       i64* __restrict__ codes, int count) {
+KERNEL build_bvh_codes(const float* __restrict__ vertices, const int* __restrict__ faces,
+                       const float* __restrict__ cube, i64* __restrict__ codes, int count) {
   if (thread_index() >= count) return;
   const Triangle t = Triangle::of(vertices, load_corners(faces, thread_index()));
   const Box box = Box::round(t);
   codes[thread_index()] = t.is_real() ? (i64)code_in(cube, box.low * .5f + box.high * .5f) : -1;
 }
 
-KERNEL build_bvh_gather(const float* __restrict__ vertices, const int* __restrict__ faces, const int* __restrict__ order,
-                        float* __restrict__ corners, int count) {
+KERNEL build_bvh_gather(const float* __restrict__ vertices, const int* __restrict__ faces,
+                        const int* __restrict__ order, float* __restrict__ corners, int count) {
   const i64 i = thread_index();
   if (i < 3 * (i64)count) store_vec3(corners, i, load_vec3(vertices, faces[3 * (i64)order[(u32)i / 3] + (u32)i % 3]));
 }
@@ -77,7 +77,8 @@ DEVICE int furthest_sharing(const i64* codes, int count, int i, int way, int bit
 
 // Node i has triangle i at one end of its range. This writes (first, split, end), and whether the node is needed: a
 // small one becomes a leaf of its parent.
-KERNEL build_bvh_ranges(const i64* __restrict__ codes, int* __restrict__ ranges, bool* __restrict__ is_kept, int count) {
+KERNEL build_bvh_ranges(const i64* __restrict__ codes, int* __restrict__ ranges, bool* __restrict__ is_kept,
+                        int count) {
   if (thread_index() >= max(count - 1, 1)) return;
   const int i = thread_index();
   Corners range = {0, count, count};
@@ -111,8 +112,8 @@ KERNEL build_bvh_nodes(const float* __restrict__ corners, const float* __restric
 }
 
 // Codes of 30 bits in the tree's own box, by which queries are sorted so that a wave walks one path.
-KERNEL build_bvh_query_codes(const float4* __restrict__ boxes, const float* __restrict__ points, int* __restrict__ codes,
-                             i64 count) {
+KERNEL build_bvh_query_codes(const float4* __restrict__ boxes, const float* __restrict__ points,
+                             int* __restrict__ codes, i64 count) {
   if (thread_index() >= count) return;
   Box left, right;
   Bvh{boxes}.load_boxes(0, left, right);

@@ -13,7 +13,9 @@ struct Foot {
 // that is, and there is no branch for the lanes of a wave to part at.
 DEVICE Foot foot_on(Triangle t, Vec3 p) {
   const Vec3 ab = t.b - t.a, ac = t.c - t.a, bc = t.c - t.b, ap = p - t.a, normal = cross(ab, ac);
-  const auto along = [](Vec3 edge, Vec3 to) { return clamp(dot(edge, to) * fast_reciprocal(dot(edge, edge)), 0.f, 1.f); };
+  const auto along = [](Vec3 edge, Vec3 to) {
+    return clamp(dot(edge, to) * fast_reciprocal(dot(edge, edge)), 0.f, 1.f);
+  };
   Foot best = {0, 0, INFINITE};
   const auto offer = [&](float b, float c, bool is_inside) {
     const Vec3 gap = ap - ab * b - ac * c;

@@ -41,7 +41,9 @@ def dual_grid_quads(coords: Tensor, crossed: Tensor) -> Tensor:
 def is_first_shorter(vertices: Tensor, quads: Tensor) -> Tensor:
     """Whether the diagonal from corner 0 to 2 is no longer than the other."""
     first, second = (
-        (vertices.detach().index_select(0, quads[:, i]) - vertices.detach().index_select(0, quads[:, i + 2])).norm(dim=1)
+        (vertices.detach().index_select(0, quads[:, i]) - vertices.detach().index_select(0, quads[:, i + 2])).norm(
+            dim=1
+        )
         for i in (0, 1)
     )
     return first <= second

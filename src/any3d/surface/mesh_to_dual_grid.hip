@@ -99,8 +99,8 @@ KERNEL mesh_to_dual_grid_find(const float* __restrict__ vertices, const int* __r
 }
 
 KERNEL mesh_to_dual_grid_faces(const float* __restrict__ vertices, const int* __restrict__ faces,
-                               const float* __restrict__ voxel_size, const i64* __restrict__ starts, i64 lists, i64 rows,
-                               FloatSum* sums, bool* crossed, float face_weight, u64* __restrict__ keys,
+                               const float* __restrict__ voxel_size, const i64* __restrict__ starts, i64 lists,
+                               i64 rows, FloatSum* sums, bool* crossed, float face_weight, u64* __restrict__ keys,
                                const u32* __restrict__ owners, int bits, int size_x, int size_y, int size_z) {
   if (thread_index() >= rows) return;
   const Source source = {vertices, faces, voxel_size, {size_x, size_y, size_z}};
@@ -152,8 +152,8 @@ KERNEL mesh_to_dual_grid_borders(const float* __restrict__ vertices, const int* 
 // The minimum of a quadric when the axes whose `loose` is 0 are held at `held`.
 DEVICE Vec3 least_with(Quadric q, Vec3 loose, Vec3 held) {
   const Symmetric a = q.a;
-  const Symmetric rest = {loose.x ? a.xx : 1,  loose.x * loose.y * a.xy, loose.x * loose.z * a.xz,
-                          loose.y ? a.yy : 1,  loose.y * loose.z * a.yz, loose.z ? a.zz : 1};
+  const Symmetric rest = {loose.x ? a.xx : 1, loose.x * loose.y * a.xy, loose.x * loose.z * a.xz,
+                          loose.y ? a.yy : 1, loose.y * loose.z * a.yz, loose.z ? a.zz : 1};
   const Vec3 slope = q.from(held).b;
   return held - rest.solve({loose.x * slope.x, loose.y * slope.y, loose.z * slope.z});
 }

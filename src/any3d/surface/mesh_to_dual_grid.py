@@ -108,7 +108,11 @@ class MeshToDualGrid(Op):
             _KERNELS.launch("mesh_to_dual_grid_borders", faces.numel(), *borders, **voxels)
         offsets = empty(count, 3, device=self.device)
         _KERNELS.launch("mesh_to_dual_grid_solve", count, sums, voxel_size, offsets, self.regularization, count)
-        return {"coords": sites.indices[:, 1:].clone(memory_format=torch.contiguous_format), "offsets": offsets, "crossed": crossed}
+        return {
+            "coords": sites.indices[:, 1:].clone(memory_format=torch.contiguous_format),
+            "offsets": offsets,
+            "crossed": crossed,
+        }
 
     def find_voxels(self, rows: int, vertices: Tensor, *arguments: Tensor | int) -> Sites:
         entries = zeros(1, dtype=torch.int64, device=self.device)

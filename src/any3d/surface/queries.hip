@@ -19,10 +19,11 @@ struct Hits {
   }
 };
 
-KERNEL closest_point(const float4* __restrict__ boxes, const int4* __restrict__ links, const float* __restrict__ corners,
-                     const int* __restrict__ face_ids, const float* __restrict__ points, const i64* __restrict__ order,
-                     float* __restrict__ distances, int* __restrict__ faces, float* __restrict__ weights, float reach,
-                     int nodes, int triangles, i64 count) {
+KERNEL closest_point(const float4* __restrict__ boxes, const int4* __restrict__ links,
+                     const float* __restrict__ corners, const int* __restrict__ face_ids,
+                     const float* __restrict__ points, const i64* __restrict__ order, float* __restrict__ distances,
+                     int* __restrict__ faces, float* __restrict__ weights, float reach, int nodes, int triangles,
+                     i64 count) {
   if (thread_index() >= count) return;
   const i64 query = query_of(order);
   const Closest found = closest_to({boxes, links, corners, nodes, triangles}, load_vec3(points, query), reach);

@@ -38,6 +38,15 @@ def closest_point(bvh: Bvh, points: Tensor, reach: float = math.inf) -> Hits:
     return Hits(*ClosestPoint.call(*parts_of("closest_point", bvh), points, float(reach)))
 
 
+def snap(bvh: Bvh, points: Tensor) -> Tensor:
+    """The places [..., 3] that `closest_point` finds. A point that finds none stays where it is."""
+    corners = parts_of("snap", bvh).corners
+    hits = closest_point(bvh._replace(face_ids=torch.arange(len(corners), device=corners.device).int()), points)
+    if not len(corners):
+        return points.detach().float()
+    return (corners[hits.faces] * hits.weights[..., None]).sum(-2).where(hits.faces[..., None] >= 0, points.detach())
+
+
 def signed_distance(bvh: Bvh, points: Tensor, sign: str = "normals") -> Hits:
     """`closest_point`, with a negative distance inside.
 

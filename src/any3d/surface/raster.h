@@ -44,7 +44,9 @@ struct Span {
 DEVICE bool clip_to_row(Point& a, Point& b, int y) {
   if (fmax(a.y, b.y) < y || fmin(a.y, b.y) > y + 1) return false;
   if (a.y == b.y) return true;
-  const auto moved = [&](double end) { return between(a, b, (fmin(fmax(end, (double)y), y + 1.) - a.y) / (b.y - a.y)); };
+  const auto moved = [&](double end) {
+    return between(a, b, (fmin(fmax(end, (double)y), y + 1.) - a.y) / (b.y - a.y));
+  };
   const Point start = moved(a.y), end = moved(b.y);
   a = start, b = end;
   return true;

@@ -45,8 +45,16 @@ struct Ray {
 DEVICE Ray cast(const Bvh& bvh, Vec3 origin, Vec3 direction, bool takes_any) {
   const Vec3 forward = unit(direction);
   const Vec3 across = unit(cross(forward, select(fabsf(forward.x) < .5f, {1, 0, 0}, {0, 1, 0})));
-  Ray ray = {origin, {1 / direction.x, 1 / direction.y, 1 / direction.z}, across, cross(forward, across),
-             forward * (1 / dot(forward, direction)), takes_any, INFINITE, 0, 0, -1};
+  Ray ray = {origin,
+             {1 / direction.x, 1 / direction.y, 1 / direction.z},
+             across,
+             cross(forward, across),
+             forward * (1 / dot(forward, direction)),
+             takes_any,
+             INFINITE,
+             0,
+             0,
+             -1};
   if (is_finite(origin) && is_finite(ray.ahead)) bvh.search(ray);
   return ray;
 }

@@ -13,16 +13,17 @@ struct Child {
 
   static DEVICE Child of(const int* blocks, i64 child) {
     const int* block = blocks + child / 8 * 3;
-    return {2 * block[0] + (int)(child >> 2 & 1), 2 * block[1] + (int)(child >> 1 & 1), 2 * block[2] + (int)(child & 1)};
+    return {2 * block[0] + (int)(child >> 2 & 1), 2 * block[1] + (int)(child >> 1 & 1),
+            2 * block[2] + (int)(child & 1)};
   }
 };
 
 // The value at the middle of each child, which has `points` points a side. It is infinite above `most`, and for a child
 // that starts outside the grid.
-KERNEL remesh_sample(const float4* __restrict__ boxes, const int4* __restrict__ links, const float* __restrict__ corners,
-                     int nodes, int triangles, const int* __restrict__ blocks, const float* __restrict__ centre,
-                     float* __restrict__ values, i64 count, int points, int resolution, float cell, float band,
-                     float most) {
+KERNEL remesh_sample(const float4* __restrict__ boxes, const int4* __restrict__ links,
+                     const float* __restrict__ corners, int nodes, int triangles, const int* __restrict__ blocks,
+                     const float* __restrict__ centre, float* __restrict__ values, i64 count, int points,
+                     int resolution, float cell, float band, float most) {
   if (thread_index() >= count) return;
   const Child c = Child::of(blocks, thread_index());
   const float shift = .5f * (points - 1 - resolution);
@@ -64,7 +65,8 @@ KERNEL remesh_cells(const int* __restrict__ blocks, const float* __restrict__ va
   const i64 i = thread_index();
   if (i >= count) return;
   CellValues cell;
-  is_crossed[i] = is_finite(values[i]) && cell.load({keys, owners, bits, size_x, size_y, size_z}, values, Child::of(blocks, i));
+  is_crossed[i] =
+      is_finite(values[i]) && cell.load({keys, owners, bits, size_x, size_y, size_z}, values, Child::of(blocks, i));
 }
 
 // A cell's vertex is the mean of the crossings on its edges. Its flags make the quads face out of the shell.

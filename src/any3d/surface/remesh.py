@@ -14,7 +14,7 @@ from any3d.surface.build_bvh import TREE, Bvh, parts_of
 from any3d.surface.dual_grid_quads import dual_grid_quads, is_first_shorter, split_quads, voxel_sites
 from any3d.surface.inputs import Surface, check_number
 from any3d.surface.keep_faces import keep_faces
-from any3d.surface.queries import closest_point
+from any3d.surface.queries import snap
 
 _KERNELS = Program(Path(__file__).with_suffix(".hip"))
 _OP = "remesh"
@@ -54,10 +54,7 @@ def remesh(
         check_number(_OP, "resolution", resolution, math.floor(2 * band + 3), _FINEST)
         size = 2 * float((high - middle).maximum(middle - low).max()) * resolution / (resolution - 2 * band - 2)
     vertices, faces = Remesh.call(*bvh[:3], middle, float(size), resolution, float(band))
-    if project:
-        places = closest_point(bvh._replace(face_ids=torch.arange(len(bvh.corners), device=low.device)), vertices)
-        vertices = vertices.lerp((bvh.corners[places.faces] * places.weights[..., None]).sum(1), float(project))
-    return Surface(vertices, faces)
+    return Surface(vertices.lerp(snap(bvh, vertices), float(project)) if project else vertices, faces)
 
 
 @op(

@@ -35,7 +35,8 @@ KERNEL remove_degenerate_faces(const float* __restrict__ vertices, const int* __
   const Triangle t = Triangle::of(vertices, corners);
   const Vec3 ab = t.b - t.a, bc = t.c - t.b, ca = t.a - t.c;
   const float longest2 = fmaxf(fmaxf(dot(ab, ab), dot(bc, bc)), dot(ca, ca));
-  keep[thread_index()] = t.is_real() && !repeats_a_vertex(corners) && !(t.area() < fminf(min_area, min_ratio * longest2));
+  keep[thread_index()] =
+      t.is_real() && !repeats_a_vertex(corners) && !(t.area() < fminf(min_area, min_ratio * longest2));
 }
 
 // Areas are counted in whole units of min_area / ENOUGH, so that the order of the threads cannot tip a sum. A part that

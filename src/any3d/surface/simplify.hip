@@ -71,9 +71,10 @@ DEVICE Quadric first_quadric(const float* vertices, int vertex, Ring ring, bool 
 }
 
 // Finds each vertex's kind and one slot for each of its neighbours, and clears what the last round left.
-KERNEL simplify_survey(const float* __restrict__ vertices, const i64* __restrict__ ranges, const i64* __restrict__ lists,
-                       float2* __restrict__ quadrics, u64* __restrict__ slots, u8* __restrict__ kinds,
-                       u64* __restrict__ claims, int* __restrict__ partners, float evenness, int count) {
+KERNEL simplify_survey(const float* __restrict__ vertices, const i64* __restrict__ ranges,
+                       const i64* __restrict__ lists, float2* __restrict__ quadrics, u64* __restrict__ slots,
+                       u8* __restrict__ kinds, u64* __restrict__ claims, int* __restrict__ partners, float evenness,
+                       int count) {
   const i64 v = thread_index();
   if (v >= count) return;
   const Ring ring = Ring::of(ranges, lists, v);
@@ -126,7 +127,8 @@ DEVICE float penalty_of_move(const float* vertices, End end, int other, Vec3 to,
   return penalty;
 }
 
-// A proposal is the bits of its cost, and then a tie-breaker. Its target is negated with ~ if the collapse cancels faces.
+// A proposal is the bits of its cost, and then a tie-breaker. Its target is negated with ~ if the collapse cancels
+// faces.
 KERNEL simplify_propose(const float* __restrict__ vertices, const i64* __restrict__ ranges,
                         const i64* __restrict__ lists, const float2* __restrict__ quadrics,
                         const u64* __restrict__ slots, const u8* __restrict__ kinds, i64* __restrict__ proposals,
@@ -144,7 +146,8 @@ KERNEL simplify_propose(const float* __restrict__ vertices, const i64* __restric
       const int at = __ffsll(left) - 1, other = v.ring.neighbour(at);
       if (!slots[other]) continue;
       const bool is_crowded = v.kind & IS_CROWDED && v.ring.faces_with(other) > 2;
-      const float offer = fabsf(merge(vertices, quadrics, v.vertex, other).quadric.c) / (is_crowded ? MENDING_BONUS : 1);
+      const float offer =
+          fabsf(merge(vertices, quadrics, v.vertex, other).quadric.c) / (is_crowded ? MENDING_BONUS : 1);
       if (offer < cost || (offer == cost && slot >= 0 && other < w)) cost = offer, slot = at, w = other;
     }
     if (slot < 0) break;
@@ -153,11 +156,13 @@ KERNEL simplify_propose(const float* __restrict__ vertices, const i64* __restric
     if (!outcome.is_allowed) continue;
     const Vec3 to = merge(vertices, quadrics, v.vertex, w).position;
     const float limit = outcome.mends ? -2.f : least_cosine;  // the faces of a knot have no direction worth keeping
-    const float penalty = fmaxf(penalty_of_move(vertices, v, w, to, limit), penalty_of_move(vertices, end_at(w), v.vertex, to, limit));
+    const float penalty =
+        fmaxf(penalty_of_move(vertices, v, w, to, limit), penalty_of_move(vertices, end_at(w), v.vertex, to, limit));
     if (cost * penalty < best_cost) best_cost = cost * penalty, best = outcome.cancels ? ~w : w;
     if (penalty == 1.f) break;
   }
-  proposals[v.vertex] = best_cost < INFINITE ? (i64)__float_as_uint(best_cost) << 32 | scrambled(v.vertex) : NO_PROPOSAL;
+  proposals[v.vertex] =
+      best_cost < INFINITE ? (i64)__float_as_uint(best_cost) << 32 | scrambled(v.vertex) : NO_PROPOSAL;
   targets[v.vertex] = best;
 }
 
@@ -165,7 +170,9 @@ DEVICE int without_mark(int target) { return target < 0 ? ~target : target; }
 
 // The least claim wins. A later pass beats what earlier ones left. Then comes only the rough size of the cost: along a
 // smooth slope of exact costs, each proposal would wait for the next.
-DEVICE u64 claim_of(i64 proposal, int pass) { return (u64)(7 - pass) << 60 | (u64)(proposal >> 56) << 32 | (u32)proposal; }
+DEVICE u64 claim_of(i64 proposal, int pass) {
+  return (u64)(7 - pass) << 60 | (u64)(proposal >> 56) << 32 | (u32)proposal;
+}
 
 // Whether `test` holds for both ends of an edge and all their neighbours. Each end is a neighbour of the other.
 template <class Test>

@@ -1,5 +1,6 @@
 // Borůvka's rounds. Each group of faces that already agree picks the first edge that leads out of it, and joins the
-// group beyond. The picked edges form no cycle, so even a one-sided surface gets the same result in any order of threads.
+// group beyond. The picked edges form no cycle, so even a one-sided surface gets the same result in any order of
+// threads.
 #pragma any3d generic
 
 #include "../primitives/union_find.h"

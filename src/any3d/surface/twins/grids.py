@@ -122,7 +122,9 @@ def _dual_grid_case() -> Sample:
     """An open mesh that sticks out of a grid of uneven voxels. A point's last digits are lost in a flat minimum."""
     vertices, faces = torus(5, 3)
     grid = {"voxel_size": torch.tensor([0.15, 0.2, 0.1]), "shape": (5, 5, 4), "face_weight": 0.5}
-    return Sample({"vertices": vertices + torch.tensor([0.41, 0.45, 0.2]), "faces": faces[6:], **grid}, mesh_to_dual_grid)
+    return Sample(
+        {"vertices": vertices + torch.tensor([0.41, 0.45, 0.2]), "faces": faces[6:], **grid}, mesh_to_dual_grid
+    )
 
 
 @case(Remesh)

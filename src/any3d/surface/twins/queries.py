@@ -55,7 +55,9 @@ def _query(twin: Callable[..., tuple[Tensor, Tensor]], settings: dict[str, objec
     points, triangles = (torch.rand(40, 3) - 0.5) * torch.tensor([0.9, 0.9, 0.3]), vertices[faces].double()
     queries = {"origins": points, "directions": torch.randn(40, 3)} if twin is cast_rays else {"points": points}
     tree = surface.build_bvh(vertices.to(device), faces.to(device)).to("cpu")._asdict()
-    return Sample(tree | queries | settings, functools.partial(twin, triangles), functools.partial(as_points, triangles))
+    return Sample(
+        tree | queries | settings, functools.partial(twin, triangles), functools.partial(as_points, triangles)
+    )
 
 
 case(ClosestPoint)(functools.partial(_query, closest_point, {"reach": math.inf}))

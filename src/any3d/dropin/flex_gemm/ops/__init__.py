@@ -1,0 +1,3 @@
+from . import grid_sample, serialize, spconv
+
+__all__ = ["grid_sample", "serialize", "spconv"]

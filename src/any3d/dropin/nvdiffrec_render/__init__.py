@@ -1,0 +1,1 @@
+"""The environment light of nvdiffrec's `renderutils` branch, over `any3d.light`."""
