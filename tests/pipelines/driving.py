@@ -26,17 +26,23 @@ MEMORY_CAP = 16e9
 POINTS = 1_000_000
 
 
-def start():
+def absolute(text):
+    return Path(text).resolve()
+
+
+def start(parts=(), is_capped=True):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("checkout", type=lambda text: Path(text).resolve())
-    parser.add_argument("out", type=lambda text: Path(text).resolve())
-    parser.add_argument("--data", type=Path, required=True, help="a folder with spot.obj and spot_texture.png")
-    parser.add_argument("--against", type=Path, help="the OUT of a run on the original libraries")
+    parser.add_argument("checkout", type=absolute)
+    parser.add_argument("out", type=absolute)
+    parser.add_argument("--data", type=absolute, required=True, help="has spot.obj, spot_texture.png and bunny.obj")
+    parser.add_argument("--against", type=absolute, help="the OUT of a run on the original libraries")
+    if parts:
+        parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     args = parser.parse_args()
     del sys.argv[1:]  # some pipelines parse them again
     sys.path.insert(0, str(args.checkout))
     args.out.mkdir(parents=True, exist_ok=True)
-    if ON_GPU:
+    if ON_GPU and is_capped:
         torch.cuda.set_per_process_memory_fraction(min(1.0, MEMORY_CAP / torch.cuda.mem_get_info()[1]))
     torch.manual_seed(0)
     np.random.seed(0)
@@ -50,7 +56,9 @@ def stage(name):
     begun = time.perf_counter()
     yield
     torch.cuda.synchronize()
-    peak = f", peak {torch.cuda.max_memory_allocated() / 1e9:.1f} GB" if ON_GPU else ""
+    peak = ""
+    if ON_GPU:
+        peak = f", peak {torch.cuda.max_memory_allocated() / 1e9:.1f} GB of {torch.cuda.max_memory_reserved() / 1e9:.1f} held"
     print(f"== {name}: {time.perf_counter() - begun:.0f} s{peak}", flush=True)
 
 

@@ -17,7 +17,7 @@ def folder(name):
     return Path(os.environ[variable]).resolve()
 
 
-@pytest.mark.parametrize("name", ["trellis", "sam3d", "embodiedgen", "instantmesh"])
+@pytest.mark.parametrize("name", ["trellis", "trellis2", "sam3d", "embodiedgen", "instantmesh"])
 @pytest.mark.timeout(7200)
 def test_its_driver_passes(name, tmp_path):
     driver = Path(__file__).with_name(f"drive_{name}.py")
