@@ -10,7 +10,6 @@ import inspect
 import json
 import multiprocessing
 import os
-import re
 import sys
 from pathlib import Path
 
@@ -18,6 +17,7 @@ import torch
 
 from any3d.runtime.devices import serving
 from hostile.sanitized import SanitizedBackend
+from hostile.values import is_a_refusal
 
 _SECONDS_FOR_A_SEED = 300  # only a hang takes this long, even with its kernels to compile
 
@@ -44,7 +44,7 @@ def _run(case, wave, seeds, stem):
                 case()
                 results += 1
             except (TypeError, ValueError) as error:
-                if not re.match(r"\w+: .* got ", str(error)):  # as an op words a refusal, and an accident does not
+                if not is_a_refusal(error):
                     raise
     Path(f"{stem}.json").write_text(json.dumps({"results": results / seeds, "launched": sorted(backend.launched)}))
 

@@ -7,26 +7,35 @@ import torch
 from any3d.checking import all_checks
 from any3d.op import OPS
 from any3d.op.cases import CASES
-from hostile.values import backward, floats, indices
+from hostile.values import backward, floats, indices, is_a_refusal
 
 _CPU = torch.device("cpu")
 
 
-def _spoilt(value, is_trained):
+def _spoilt(value, is_trained, stays_in_range):
     if not isinstance(value, torch.Tensor) or value.dtype is torch.bool:
         return value
     if value.is_floating_point():
         return floats(value.float()).detach().to(value.dtype).requires_grad_(is_trained)
-    return indices(value, int(value.max()) + 1)
+    spoilt = indices(value, count := int(value.max()) + 1)
+    return spoilt.clamp(0, count - 1) if stays_in_range else spoilt
 
 
 def _hostile(case):
     sample = functools.cache(case.sample)
 
-    def run():
-        trained = OPS[case.op.name].trained
-        outputs = case.op.call(**{k: _spoilt(v, k in trained) for k, v in case.arguments(sample(_CPU), _CPU).items()})
+    def attempt(stays_in_range):
+        trained, clean = OPS[case.op.name].trained, case.arguments(sample(_CPU), _CPU)
+        outputs = case.op.call(**{k: _spoilt(v, k in trained, stays_in_range) for k, v in clean.items()})
         backward(*outputs if isinstance(outputs, tuple) else [outputs])
+
+    def run():
+        try:
+            attempt(False)
+        except ValueError as error:  # an op that refuses a bad index still has to meet the other hostile values
+            if not is_a_refusal(error):
+                raise
+            attempt(True)
 
     return run
 

@@ -15,7 +15,7 @@ from hostile.values import SEEDS
 
 pytestmark = pytest.mark.skipif(not runtime_libraries(), reason="needs GCC with AddressSanitizer's libasan.so")
 
-MODULES = "runtime_cases", "mesh_cases", "splat_cases", "sparse_cases", "geometry_cases"
+MODULES = "runtime_cases", "mesh_cases", "splat_cases", "sparse_cases", "geometry_cases", "surface_cases"
 # Compiling everything again for real waves takes too long. These kernels differ most when lanes work together.
 ON_WAVES = "mesh_cases.rasterize", "mesh_cases.antialias", "splat_cases.blend_forged_splats"
 

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 
 import torch
 
@@ -11,6 +12,11 @@ NOT_FINITE = [math.nan, -math.nan, math.inf, -math.inf]
 # Where a square, a reciprocal or a conversion to an integer first fails.
 _EXTREME = [3.4e38, 1e30, 2e19, 2.0**63, 2.0**32, 2.0**31, 2.0**24 + 2, 1e5, 1.0, 1e-20, 1.2e-38, 1e-45, 0.0]
 FLOATS = [*NOT_FINITE, *_EXTREME, *(-value for value in _EXTREME)]
+
+
+def is_a_refusal(error):
+    """Whether it is worded as an op words a refusal, and an accident does not."""
+    return bool(re.match(r"\w+: .* got ", str(error)))
 
 
 def pick(*choices):

@@ -71,7 +71,7 @@ def _solid_angles(size: int) -> Tensor:
 @functools.lru_cache(maxsize=64)
 def _cone_angle(roughness: float, cutoff: float) -> float:
     angles = np.linspace(0, math.pi / 2, _CONE_STEPS)
-    profile = np.cumsum(1 / (np.cos(angles) ** 2 * (roughness**4 - 1) + 1) ** 2)
+    profile = np.cumsum(roughness**4 / (math.pi * (np.cos(angles) ** 2 * (roughness**4 - 1) + 1) ** 2))
     return float(angles[np.searchsorted(profile, cutoff * profile[-1])])
 
 

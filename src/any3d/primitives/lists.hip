@@ -10,5 +10,5 @@ KERNEL lists_reserve(u64* ranges, int owners) {
   const u64 earlier = lane_index() == WAVE - 1 ? atomicAdd(totals, through_here) : 0;
   const u64 start = wave_read(earlier, WAVE - 1) + through_here - count;
   if (owner < owners) ranges[2 * owner] = ranges[2 * owner + 1] = start;
-  if (count) atomicMax(totals + 1, count);
+  if (count > totals[1]) atomicMax(totals + 1, count);  // most need not queue at this one address
 }

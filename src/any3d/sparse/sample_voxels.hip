@@ -6,6 +6,7 @@
 #include "voxels.h"
 
 constexpr float LEAST_WEIGHT = 1e-12f;
+constexpr int CHUNK = 8;
 
 // The voxels round a point. Bits 2, 1 and 0 of a corner's number say whether it is the upper one along x, y and z.
 struct Stencil {
@@ -62,8 +63,26 @@ KERNEL sample_voxels_forward(const float* __restrict__ features, const float* __
   if (i >= count) return;
   const Voxels voxels = {keys, owners, bits, size_x, size_y, size_z};
   const Stencil stencil = stencil_at(voxels, i / per_item, load_vec3(points, i), nearest);
-  for (int channel = 0; channel < channels; channel++)
-    out[i * channels + channel] = stencil.value(features, channels, channel);
+  // A row's channels are read one after another, while their line is still in the cache.
+  for (int first = 0; first < channels; first += CHUNK) {
+    float sums[CHUNK] = {};
+    UNROLL
+    for (int corner = 0; corner < 8; corner++) {
+      if (stencil.rows[corner] < 0) continue;
+      const float* row = features + (i64)stencil.rows[corner] * channels + first;
+      const float weight = stencil.weight(corner) / stencil.total;
+      UNROLL
+      for (int k = 0; k < CHUNK; k += 2) {
+        if (first + k >= channels) break;
+        const float2 pair =
+            channels % 2 ? float2{row[k], first + k + 1 < channels ? row[k + 1] : 0} : *(const float2*)(row + k);
+        sums[k] += weight * pair.x, sums[k + 1] += weight * pair.y;
+      }
+    }
+    UNROLL
+    for (int k = 0; k < CHUNK; k++)
+      if (first + k < channels) out[i * channels + first + k] = sums[k];
+  }
 }
 
 // Either gradient may be null.

@@ -34,10 +34,11 @@ DEVICE Foot foot_on(Triangle t, Vec3 p) {
 struct Closest {
   Vec3 point;
   Foot foot;
-  int place;  // in the tree's triangles, or -1 if none is within reach
+  int place;     // in the tree's triangles, or -1 if none is within reach
+  float enough;  // a squared distance below which the search ends, for a caller that needs no more than that
 
   DEVICE float length(Box box) const { return box.squared_distance_to(point); }
-  DEVICE bool wants(float length) const { return length < foot.squared_distance; }
+  DEVICE bool wants(float length) const { return length < foot.squared_distance && foot.squared_distance >= enough; }
 
   DEVICE void take(Triangle t, int at) {
     const Foot offered = foot_on(t, point);
@@ -47,8 +48,8 @@ struct Closest {
   DEVICE float distance() const { return place < 0 ? INFINITE : sqrtf(foot.squared_distance); }
 };
 
-DEVICE Closest closest_to(const Bvh& bvh, Vec3 point, float reach) {
-  Closest closest = {point, {0, 0, reach * reach}, -1};
+DEVICE Closest closest_to(const Bvh& bvh, Vec3 point, float reach, bool takes_any = false) {
+  Closest closest = {point, {0, 0, reach * reach}, -1, takes_any ? reach * reach : 0};
   if (is_finite(point)) bvh.search(closest);
   return closest;
 }

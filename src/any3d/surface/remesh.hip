@@ -29,7 +29,9 @@ KERNEL remesh_sample(const float4* __restrict__ boxes, const int4* __restrict__ 
   const float shift = .5f * (points - 1 - resolution);
   const Vec3 middle = Vec3{c.x * points + shift, c.y * points + shift, c.z * points + shift} * cell;
   const float reach = max(max(c.x, c.y), c.z) * points > resolution ? 0.f : (band + most) * cell;
-  const Closest found = closest_to({boxes, links, corners, nodes, triangles}, load_vec3(centre, 0) + middle, reach);
+  const bool takes_any = points > 1 && band <= most;  // any face within reach keeps such a block
+  const Bvh bvh = {boxes, links, corners, nodes, triangles};
+  const Closest found = closest_to(bvh, load_vec3(centre, 0) + middle, reach, takes_any);
   values[thread_index()] = found.distance() / cell - band;
 }
 
@@ -44,29 +46,36 @@ KERNEL remesh_children(const int* __restrict__ blocks, const i64* __restrict__ c
 struct CellValues {
   float at[8];
 
-  // False if the shell does not pass through the cell. One that it passes through has all its corners sampled.
-  DEVICE bool load(const Voxels& blocks, const float* values, Child low) {
-    int inside = 0;
-    bool is_whole = true;
+  // A corner that was not sampled is infinite. It is at the end of no edge that the shell crosses.
+  DEVICE void load(const Voxels& blocks, const float* values, Child low) {
     UNROLL
     for (int corner = 0; corner < 8; corner++) {
       const int x = low.x + (corner >> 2), y = low.y + (corner >> 1 & 1), z = low.z + (corner & 1);
-      const i64 block = is_whole ? blocks.row_at(x / 2, y / 2, z / 2) : -1;
+      const i64 block = blocks.row_at(x / 2, y / 2, z / 2);
       at[corner] = block < 0 ? INFINITE : values[8 * block + 4 * (x & 1) + 2 * (y & 1) + (z & 1)];
-      is_whole &= is_finite(at[corner]), inside += at[corner] < 0;
     }
-    return is_whole && inside % 8 != 0;
+  }
+
+  // 1 if the edge leads into the shell, -1 if it leads out, and else 0.
+  DEVICE int crossing(int from, int to) const {
+    return is_finite(at[from]) && is_finite(at[to]) ? (at[to] < 0) - (at[from] < 0) : 0;
   }
 };
 
 KERNEL remesh_cells(const int* __restrict__ blocks, const float* __restrict__ values, bool* __restrict__ is_crossed,
-                    i64 count, u64* __restrict__ keys, const u32* __restrict__ owners, int bits, int size_x, int size_y,
-                    int size_z) {
+                    i64 count, int resolution, u64* __restrict__ keys, const u32* __restrict__ owners, int bits,
+                    int size_x, int size_y, int size_z) {
   const i64 i = thread_index();
   if (i >= count) return;
+  const Child low = Child::of(blocks, i);
   CellValues cell;
-  is_crossed[i] =
-      is_finite(values[i]) && cell.load({keys, owners, bits, size_x, size_y, size_z}, values, Child::of(blocks, i));
+  cell.load({keys, owners, bits, size_x, size_y, size_z}, values, low);
+  bool has_crossing = false;
+  UNROLL
+  for (int corner = 0; corner < 8; corner++)
+    has_crossing |=
+        cell.crossing(corner, corner | 4) || cell.crossing(corner, corner | 2) || cell.crossing(corner, corner | 1);
+  is_crossed[i] = has_crossing && max(max(low.x, low.y), low.z) < resolution;
 }
 
 // A cell's vertex is the mean of the crossings on its edges. Its flags make the quads face out of the shell.
@@ -86,11 +95,11 @@ KERNEL remesh_vertices(const int* __restrict__ cells, const float* __restrict__ 
     UNROLL
     for (int corner = 0; corner < 8; corner++) {
       const float from = cell.at[corner], to = cell.at[corner | step];
-      if ((from < 0) == (to < 0)) continue;
+      if (!cell.crossing(corner, corner | step)) continue;
       const Vec3 start = {(float)(corner >> 2), (float)(corner >> 1 & 1), (float)(corner & 1)};
       sum = sum + start + along * (from / (from - to)), crossings++;
     }
-    crossed[3 * i + axis] = (cell.at[7] < 0) - (cell.at[7 - step] < 0);
+    crossed[3 * i + axis] = cell.crossing(7 - step, 7);
   }
   store_vec3(offsets, i, sum * (1 / crossings));
 }

@@ -19,7 +19,7 @@ from any3d.surface.queries import snap
 _KERNELS = Program(Path(__file__).with_suffix(".hip"))
 _OP = "remesh"
 _FINEST = 2**14
-_DIAGONAL = 1.74  # of a cell, with room for rounding
+_SIDE, _DIAGONAL = 1.01, 1.74  # of a cell, with room for rounding
 
 
 @untraced
@@ -73,7 +73,7 @@ class Remesh(Op):
         check_number(_OP, "size", self.size, 1e-15, 1e15)
 
     def forward(self, boxes: Tensor, links: Tensor, corners: Tensor, centre: Tensor) -> dict[str, Tensor]:
-        cells, offsets, crossed = _crossed_cells(*self.sample(boxes, links, corners, centre))
+        cells, offsets, crossed = _crossed_cells(*self.sample(boxes, links, corners, centre), self.resolution)
         quads = dual_grid_quads(cells, crossed)
         vertices = (cells - self.resolution / 2 + offsets) * (self.size / self.resolution) + centre.detach()
         del cells, offsets, crossed
@@ -84,8 +84,9 @@ class Remesh(Op):
         tree, cell = (boxes, links, corners, self.nodes, self.triangles), self.size / self.resolution
         blocks, points = zeros(1, 3, dtype=torch.int32, device=self.device), 1 << (self.resolution.bit_length() - 1)
         while True:
-            # A distance changes no faster than its point moves, so no corner that matters lies in a child past this.
-            most = _DIAGONAL * (1 + (points - 1) / 2)
+            # A distance changes no faster than its point moves. So a block past this holds no corner of a cell on the
+            # shell, and a point past it is at the end of no edge that the shell crosses.
+            most = _DIAGONAL * (1 + (points - 1) / 2) if points > 1 else _SIDE
             values = empty(8 * len(blocks), device=self.device)
             grid = points, self.resolution, cell, self.band, most
             _KERNELS.launch("remesh_sample", len(values), *tree, blocks, centre, values, len(values), *grid)
@@ -101,11 +102,11 @@ def _children(blocks: Tensor, is_chosen: Tensor) -> Tensor:
     return children
 
 
-def _crossed_cells(blocks: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _crossed_cells(blocks: Tensor, values: Tensor, resolution: int) -> tuple[Tensor, Tensor, Tensor]:
     """The dual grid of the shell, with signed flags."""
     table, device = voxel_sites(blocks).as_voxels(), blocks.device
     is_crossed = empty(len(values), dtype=torch.bool, device=device)
-    _KERNELS.launch("remesh_cells", len(values), blocks, values, is_crossed, len(values), **table)
+    _KERNELS.launch("remesh_cells", len(values), blocks, values, is_crossed, len(values), resolution, **table)
     cells = _children(blocks, is_crossed)
     offsets, crossed = empty(len(cells), 3, device=device), empty(len(cells), 3, dtype=torch.int8, device=device)
     _KERNELS.launch("remesh_vertices", len(cells), cells, values, offsets, crossed, len(cells), **table)

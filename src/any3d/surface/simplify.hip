@@ -8,10 +8,13 @@
 #include "quadric.h"
 #include "rings.h"
 
-constexpr float BORDER_WEIGHT = 2.f;    // of the plane that stands on an open edge, by the square of its length
+constexpr float BORDER_WEIGHT = .5f;    // of the plane that stands on an open edge, by the square of its length
 constexpr float SLIVER = .2f;           // the roundness of a face whose sharpest corner has about 7 degrees
 constexpr float SLIVER_PENALTY = 16.f;  // on the cost of a collapse that makes one
 constexpr float MENDING_BONUS = 64.f;   // on that of a crowded edge
+// On that of an open edge. The planes hold a border in its place, but the ragged ones of scans and voxels would
+// otherwise keep every step.
+constexpr float BORDER_BONUS = 8.f;
 constexpr i64 NO_PROPOSAL = 0x7fffffffffffffffll;
 constexpr int NOBODY = -1;
 
@@ -145,9 +148,9 @@ KERNEL simplify_propose(const float* __restrict__ vertices, const i64* __restric
     for (u64 left = untried; left; left &= left - 1) {
       const int at = __ffsll(left) - 1, other = v.ring.neighbour(at);
       if (!slots[other]) continue;
-      const bool is_crowded = v.kind & IS_CROWDED && v.ring.faces_with(other) > 2;
-      const float offer =
-          fabsf(merge(vertices, quadrics, v.vertex, other).quadric.c) / (is_crowded ? MENDING_BONUS : 1);
+      const int uses = v.kind ? v.ring.faces_with(other) : 2;
+      const float bonus = uses == 1 ? BORDER_BONUS : uses > 2 ? MENDING_BONUS : 1;
+      const float offer = fabsf(merge(vertices, quadrics, v.vertex, other).quadric.c) / bonus;
       if (offer < cost || (offer == cost && slot >= 0 && other < w)) cost = offer, slot = at, w = other;
     }
     if (slot < 0) break;

@@ -104,7 +104,8 @@ class _Collapsing:
         _KERNELS.launch("simplify_survey", count, *surface, claims, partners, self.evenness, count)
         _KERNELS.launch("simplify_propose", count, *surface, proposals, targets, least_cosine, count)
         # A collapse removes two faces, and most are proposed from both ends. The floor spares many nearly idle rounds.
-        limit = _cost_limit(proposals, max(3 * surplus // 4, self.left // 500))
+        # A vanishing tetrahedron removes four, and the ceiling keeps the last ones from all vanishing at once.
+        limit = _cost_limit(proposals, min(max(3 * surplus // 4, self.left // 500), (self.left - 1) // 4))
         choice = *rings, slots, proposals, targets, partners, claims
         for number in range(_PASSES):
             _KERNELS.launch("simplify_claim", count, *choice, limit, number, count)
