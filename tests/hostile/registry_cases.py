@@ -7,7 +7,7 @@ import torch
 from any3d.checking import all_checks
 from any3d.op import OPS
 from any3d.op.cases import CASES
-from hostile.values import backward, floats, indices, is_a_refusal
+from hostile.values import INT_MAX, backward, floats, indices, is_a_refusal
 
 _CPU = torch.device("cpu")
 
@@ -17,7 +17,7 @@ def _spoilt(value, is_trained, stays_in_range):
         return value
     if value.is_floating_point():
         return floats(value.float()).detach().to(value.dtype).requires_grad_(is_trained)
-    spoilt = indices(value, count := int(value.max()) + 1)
+    spoilt = indices(value, count := min(int(value.max()) + 1, INT_MAX))
     return spoilt.clamp(0, count - 1) if stays_in_range else spoilt
 
 

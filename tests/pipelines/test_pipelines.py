@@ -17,11 +17,11 @@ def folder(name):
     return Path(os.environ[variable]).resolve()
 
 
-@pytest.mark.parametrize("name", ["trellis", "trellis2", "sam3d", "embodiedgen", "instantmesh"])
+@pytest.mark.parametrize("name", ["trellis", "trellis_example", "trellis2", "sam3d", "embodiedgen", "instantmesh"])
 @pytest.mark.timeout(7200)
 def test_its_driver_passes(name, tmp_path):
     driver = Path(__file__).with_name(f"drive_{name}.py")
-    assert subprocess.call([*RUN, driver, folder(name), tmp_path, "--data", folder("data")]) == 0
+    assert subprocess.call([*RUN, driver, folder(name.partition("_")[0]), tmp_path, "--data", folder("data")]) == 0
 
 
 def test_only_its_weights_stop_embodiedgens_sam3d(tmp_path):

@@ -79,6 +79,8 @@ def _cone_angle(roughness: float, cutoff: float) -> float:
 class FilterCubemap(Op):
     """The sum over the texels within `angle`, each times the cosine and GGX's lobe, scaled to a peak of 1."""
 
+    backward_is_differentiable = True
+
     def measure(self) -> None:
         check_limit(_OP, "the size of a face", self.size, _LARGEST_SIZE)
         if not (0 <= self.angle <= math.pi / 2 and _LEAST_ROUGHNESS <= self.roughness <= 1):
@@ -96,5 +98,5 @@ class FilterCubemap(Op):
     def forward(self, cubemap: Tensor, out: Tensor) -> None:
         self.filter(cubemap, out)
 
-    def backward(self, grad_out: Tensor, grad_cubemap: Tensor) -> None:
-        self.filter(grad_out, grad_cubemap)
+    def backward(self, grad_out: Tensor) -> dict[str, Tensor]:
+        return {"cubemap": FilterCubemap.call(grad_out, self.roughness, self.angle)}
