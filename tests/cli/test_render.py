@@ -154,3 +154,9 @@ def test_bad_input_is_explained_and_overwrites_nothing(name, content, options, m
     (folder / "kept.png").write_bytes(b"an earlier picture")
     assert main(["render", name, "-o", "kept.png", *options]) == 1
     assert message in capsys.readouterr().err and (folder / "kept.png").read_bytes() == b"an earlier picture"
+
+
+def test_a_texture_that_the_model_names_is_an_input_too(folder, capsys):
+    before = (folder / "Paint.png").read_bytes()
+    assert main(["render", str(folder / "quad.obj"), "-o", str(folder / "Paint.png")]) == 1
+    assert "would overwrite an input" in capsys.readouterr().err and (folder / "Paint.png").read_bytes() == before

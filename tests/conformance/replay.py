@@ -2,7 +2,8 @@
 
 A file holds `call` (JSON: op, options, differentiated inputs), the inputs `in.*`, the outputs `out.*`, the cotangents
 `cot.*` and the gradients `grad.*`. The inputs are generated. The results come from nvdiffrast 0.4.0, gsplat 1.5.3,
-spconv 2.3.8, three builds of diff_gaussian_rasterization, FlexGEMM, o-voxel, CuMesh and nvdiffrec_render, on NVIDIA GPUs.
+spconv 2.3.8, three builds of diff_gaussian_rasterization, FlexGEMM, o-voxel, CuMesh and nvdiffrec_render, on
+NVIDIA GPUs.
 """
 
 import json

@@ -1,5 +1,7 @@
 """Random soups, whose indices are in range so that they reach the kernels, and trees that have been overwritten."""
 
+import warnings
+
 import torch
 
 from any3d import image, light, sparse, surface
@@ -30,6 +32,7 @@ def repair():
         [surface.remove_duplicate_faces],
         [surface.remove_non_manifold_faces],
         [surface.split_non_manifold],
+        [surface.split_creases, pick(0, 1, 3)],
         [surface.simplify, extent(50)],
     ):
         vertices, faces = step(*mesh, *more)
@@ -45,6 +48,25 @@ def vertex_normals():
 def charts():
     vertices, faces = _mesh()
     assert surface.charts(vertices, faces, abs(scalar(1.0)), refinements=2).shape == (len(faces),)
+
+
+def unwrap():
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        cut = surface.unwrap(*_mesh(), extent(70), padding=pick(0, 1), max_angle=pick(0, 0.5, 1.5))
+    assert ((cut.uvs >= 0) & (cut.uvs <= 1)).all()
+
+
+def bake():
+    (vertices, faces), source = _mesh(), surface.Surface(*_mesh())
+    uvs, values = floats(torch.rand(len(vertices), 2)), noise(len(source.vertices), 2)
+    paint = pick(
+        surface.vertex_paint(values, source.faces),
+        surface.texture_paint(noise(3, 2, 4), values, source.faces),
+        surface.voxel_paint(values, torch.randint(4, (len(values), 3)), [-0.5] * 3, scalar(0.25)),
+    )
+    options = {"normals": pick(None, noise(*vertices.shape)), "samples": pick(1, 2), "lift": pick(0, 0.1)}
+    surface.bake(vertices, faces, uvs, source, paint, extent(9), **options)
 
 
 def queries():

@@ -177,7 +177,7 @@ def test_each_served_library_is_left_out_unless_it_is_skipped(library, plan, mon
         ("a/diff-gaussian-rasterization-w-depth#egg=diff_gaussian_rasterization", Kind.BLOCKS, "other outputs"),
         ("ingra14m/depth-diff-gaussian-rasterization", Kind.BLOCKS, "other outputs"),
         ("hbb1/diff-surfel-rasterization", Kind.BLOCKS, "2D Gaussians"),
-        ("JeffreyXiang/nvdiffrec.git@renderutils", Kind.BLOCKS, "CUDA extension"),
+        ("JeffreyXiang/nvdiffrec.git@renderutils", Kind.SERVED, "serve"),
     ],
 )
 def test_forks_of_the_rasterizer_are_told_apart(source, kind, advice, plan):

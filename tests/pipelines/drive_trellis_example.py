@@ -54,7 +54,9 @@ def write_weights(folder):
         model = randomised(getattr(models, entry["name"])(**entry["args"]))
         if is_dense_decoder:  # left to chance, it would fill half the cube
             model.out_layer[-1].bias -= model(noise("structure", 1, 8, 16, 16, 16)).flatten().topk(VOXELS).values[-1]
-        save_file({key: value.contiguous().cpu() for key, value in model.state_dict().items()}, folder / f"{name}.safetensors")
+        save_file(
+            {key: value.contiguous().cpu() for key, value in model.state_dict().items()}, folder / f"{name}.safetensors"
+        )
         (folder / f"{name}.json").write_text(json.dumps(entry))
     settings = {"models": {name: name for name in MODELS}, "image_cond_model": "dinov2_vitl14_reg"}
     settings |= {"sparse_structure_sampler": SAMPLER, "slat_sampler": SAMPLER}
@@ -79,7 +81,9 @@ if not ON_GPU:
 
 with stage("example.py"):
     runpy.run_path(str(args.checkout / "example.py"), run_name="__main__")
-first, last = ({kind: imageio.get_reader(f"sample_{kind}.mp4").get_data(i) for kind in ("gs", "rf", "mesh")} for i in (0, 2))
+first, last = (
+    {kind: imageio.get_reader(f"sample_{kind}.mp4").get_data(i) for kind in ("gs", "rf", "mesh")} for i in (0, 2)
+)
 moves = {kind: np.abs(first[kind].astype(int) - last[kind]).max() > 64 for kind in first}
 assert moves == {"gs": True, "rf": False, "mesh": True} and first["rf"].std() > 0  # the word "Unsupported"
 assert len(trimesh.load("sample.glb", force="mesh").faces) and len(trimesh.load("sample.ply").vertices)

@@ -58,7 +58,8 @@ def stage(name):
     torch.cuda.synchronize()
     peak = ""
     if ON_GPU:
-        peak = f", peak {torch.cuda.max_memory_allocated() / 1e9:.1f} GB of {torch.cuda.max_memory_reserved() / 1e9:.1f} held"
+        used, held = torch.cuda.max_memory_allocated(), torch.cuda.max_memory_reserved()
+        peak = f", peak {used / 1e9:.1f} GB of {held / 1e9:.1f} held"
     print(f"== {name}: {time.perf_counter() - begun:.0f} s{peak}", flush=True)
 
 

@@ -18,6 +18,7 @@ _COMMANDS = {
     "disable": "undo 'any3d enable'",
     "install": "install a project's requirements, without those that are tied to CUDA",
     "render": "render a model to a picture or a turntable GIF",
+    "export": "turn a heavy, messy mesh into a clean, light, textured GLB",
     "doctor": "check that real computations come out right on this machine",
     "compile": "compile every kernel ahead of time for a GPU that need not be present",
     "port": "rewrite a CUDA extension so that it compiles, and means the same, on ROCm",

@@ -1,6 +1,7 @@
 """Options that several commands take."""
 
 import argparse
+from collections.abc import Callable
 
 import torch
 
@@ -20,3 +21,12 @@ def parse_device(text: str) -> torch.device:
     if name not in ("cpu", *gpus):
         raise argparse.ArgumentTypeError(f"PyTorch {torch.__version__} sees {', '.join(['cpu', *gpus])}; got {text!r}")
     return torch.device(name)
+
+
+def whole_number(least: int, most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or not least <= int(text) <= most:
+            raise argparse.ArgumentTypeError(f"expected a whole number from {least} to {most}, got {text!r}")
+        return int(text)
+
+    return parse

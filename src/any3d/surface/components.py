@@ -1,5 +1,6 @@
 """What hangs together across edges of exactly two faces: the parts of a surface, and the fans round its vertices."""
 
+import math
 from pathlib import Path
 
 import torch
@@ -8,10 +9,12 @@ from torch import Tensor
 from any3d.op import Op, op, output
 from any3d.primitives.union_find import new_forest, number_sets
 from any3d.runtime import Program
-from any3d.surface.inputs import FACES, VERTICES, Surface, check_faces
-from any3d.surface.pair_edges import pair_edges
+from any3d.surface.inputs import FACES, VERTICES, Surface, check_faces, check_number
+from any3d.surface.normals import face_crosses, unit
+from any3d.surface.pair_edges import NO_EDGE, pair_edges
 
 _KERNELS = Program(Path(__file__).with_suffix(".hip"))
+_FANS = {"sources": output("?fans", torch.int32), "split": output("face_count 3", torch.int32)}
 
 
 def components(faces: Tensor) -> Tensor:
@@ -32,30 +35,52 @@ def split_non_manifold(vertices: Tensor, faces: Tensor) -> Surface:
     return Surface(vertices.index_select(0, sources), faces)
 
 
-def label_parts(partners: Tensor) -> Tensor:
-    """`components`, from the result of `pair_edges`, in which a caller may have cut further edges."""
+def split_creases(vertices: Tensor, faces: Tensor, angle: float = math.pi / 3) -> Surface:
+    """`split_non_manifold`, which also cuts each edge whose faces' normals are more than `angle` radians apart.
+
+    `vertex_normals` of the result are smooth except at those edges.
+    """
+    sources, faces = SplitCreases.call(vertices, faces, float(angle))
+    return Surface(vertices.index_select(0, sources), faces)
+
+
+def label_parts(partners: Tensor) -> tuple[Tensor, Tensor]:
+    """`components` and a mask of their first faces, from a result of `pair_edges` that may have further cuts."""
     forest = new_forest(len(partners), partners.device)
     _KERNELS.launch("components", partners.numel(), partners, forest, partners.numel())
-    return number_sets(forest)[0]
+    return number_sets(forest)
+
+
+def fans_of(faces: Tensor, partners: Tensor) -> tuple[Tensor, Tensor]:
+    """Likewise, the fan of each corner, as [faces, 3], and the first corner of each fan."""
+    forest = new_forest(faces.numel(), faces.device)
+    _KERNELS.launch("split_non_manifold", faces.numel(), faces, partners, forest, faces.numel())
+    fans, is_first = number_sets(forest)
+    return fans.view(-1, 3), is_first.nonzero()[:, 0]
 
 
 @op("components", faces=FACES, returns={"parts": output("face_count", torch.int32)})
 class Components(Op):
     def forward(self, faces: Tensor) -> dict[str, Tensor]:
-        return {"parts": label_parts(pair_edges(faces))}
+        return {"parts": label_parts(pair_edges(faces))[0]}
 
 
-@op(
-    "split_non_manifold",
-    vertices=VERTICES,
-    faces=FACES,
-    returns={"sources": output("?fans", torch.int32), "split": output("face_count 3", torch.int32)},
-)
+@op("split_non_manifold", vertices=VERTICES, faces=FACES, returns=_FANS)
 class SplitNonManifold(Op):
     def forward(self, vertices: Tensor, faces: Tensor) -> dict[str, Tensor]:
         check_faces(self.name, faces, len(vertices))
-        corners = faces.numel()
-        forest = new_forest(corners, self.device)
-        _KERNELS.launch(self.name, corners, faces, pair_edges(faces), forest, corners)
-        fans, is_first = number_sets(forest)
-        return {"sources": faces.view(-1)[is_first], "split": fans.view(-1, 3)}
+        fans, firsts = fans_of(faces, pair_edges(faces))
+        return {"sources": faces.view(-1)[firsts], "split": fans}
+
+
+@op("split_creases", vertices=VERTICES, faces=FACES, angle=float, returns=_FANS)
+class SplitCreases(Op):
+    def forward(self, vertices: Tensor, faces: Tensor, angle: float) -> dict[str, Tensor]:
+        check_faces(self.name, faces, len(vertices))
+        check_number(self.name, "angle", angle, 0, math.pi)
+        partners, normals = pair_edges(faces), unit(face_crosses(vertices.detach(), faces))
+        for side in partners.T:
+            beyond = normals.index_select(0, side.clamp(min=0) // 3)
+            side.masked_fill_((beyond - normals).norm(dim=1) > 2 * math.sin(angle / 2) + 1e-6, NO_EDGE)
+        fans, firsts = fans_of(faces, partners)
+        return {"sources": faces.view(-1)[firsts], "split": fans}

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from any3d.op import floats, indices
-from any3d.op.arguments import check_limit
+from any3d.op import arguments, floats, indices
 
 MOST_FACES = 2**28
 """So that twice the number of a corner fits in 31 bits."""
@@ -22,9 +21,19 @@ class Surface(NamedTuple):
     """int32 [faces, 3]."""
 
 
+def checked_rows(
+    op: str, name: str, value: Tensor, columns: int | None = None, device: torch.device | None = None
+) -> Tensor:
+    """A table that no op's declaration checks, as int32 if its name ends in "faces", and else as float32."""
+    rows = (arguments.indices if name.endswith("faces") else arguments.floats)(op, name, value, device)
+    if rows.ndim != 2 or not rows.shape[1] or columns not in (None, rows.shape[1]):
+        raise arguments.shape_error(op, name, f"[rows, {columns or 'channels'}]", rows)
+    return rows.detach()
+
+
 def check_faces(op: str, faces: Tensor, vertex_count: int = 2**31) -> None:
     """Refuses an index out of range, so that kernels need not look for one. It waits for the GPU."""
-    check_limit(op, "the number of faces", len(faces), MOST_FACES)
+    arguments.check_limit(op, "the number of faces", len(faces), MOST_FACES)
     if not len(faces):
         return
     low, high = torch.stack(faces.aminmax()).tolist()

@@ -22,6 +22,13 @@ def vertex_normals(vertices: Tensor, faces: Tensor) -> Tensor:
     return unit(VertexNormals.call(vertices, faces))
 
 
+def shading_normals(vertices: Tensor, faces: Tensor) -> Tensor:
+    """`vertex_normals` for a file. glTF allows no zero among them, so such a one points along z."""
+    normals = vertex_normals(vertices, faces)
+    normals[:, 2] += ~normals.any(1)
+    return normals
+
+
 @untraced
 def face_normals(vertices: Tensor, faces: Tensor) -> Tensor:
     """[faces, 3], at unit length, with a gradient. It is zero for a face that has no area or is not finite."""

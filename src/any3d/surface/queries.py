@@ -22,7 +22,8 @@ _HITS = {"distances": output("*n"), "faces": output("*n", torch.int32), "weights
 class Hits(NamedTuple):
     """A point of the surface for each query. A query that finds none, or is not finite, has infinity, -1 and zeros.
 
-    Nothing here has a gradient. `(vertices[faces[hits.faces]] * hits.weights[..., None]).sum(-2)` is the point, with one.
+    Nothing here has a gradient. For the point with one, take
+    `(vertices[faces[hits.faces]] * hits.weights[..., None]).sum(-2)`.
     """
 
     distances: Tensor

@@ -54,7 +54,7 @@ class Simplify(Op):
         check_number(_OP, "evenness", evenness, 0, 1)
         if len(faces) <= target:
             return {"out_vertices": vertices.detach().clone(), "out_faces": faces.clone()}
-        # A cost is a length to the fourth power, so float32 holds it only near unit size. A power of two rounds nothing.
+        # A cost is a length to the fourth power, which float32 holds only near unit size. This scale is exact.
         scale = 2.0 ** -max(min(math.frexp(float(core_cube(vertices, faces)[1]))[1], 100), -100)
         work = _Collapsing(vertices.detach() * scale, faces.clone(), max(evenness, 1e-5))
         for least_cosine in _LEAST_COSINES:
@@ -114,7 +114,7 @@ class _Collapsing:
 
 
 def _cost_limit(proposals: Tensor, most: int) -> Tensor:
-    """The dearest proposal that may go ahead, so that about `most` do at most. It is read off a sample, on the device."""
+    """The dearest proposal that may go ahead, so that about `most` do at most. It is read off a sample."""
     stride = len(proposals) // _SAMPLE + 1
     sample = proposals[::stride].sort().values
     place = ((sample != _NO_PROPOSAL).sum(0, keepdim=True) * _CHEAP_SHARE).long()

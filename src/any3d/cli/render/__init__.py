@@ -4,15 +4,17 @@ import argparse
 import io
 import math
 import re
+import sys
 from pathlib import Path
 
 import torch
 from PIL import Image, ImageColor
 from tqdm import tqdm
 
+from any3d.cli.mesh_file import read_image, read_mesh
 from any3d.cli.options import add_device_option
+from any3d.cli.output import check_is_no_input, publish
 from any3d.cli.render.camera import UP_AXES, Camera
-from any3d.cli.render.mesh_file import read_image, read_mesh
 from any3d.cli.render.mesh_view import MeshView
 from any3d.cli.render.splat_view import SplatView, holds_gaussians
 from any3d.errors import CommandError
@@ -36,8 +38,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    file_format = _output_format(args.output, args.turntable, args.model, args.texture)
-    view = _open(args.model, args.texture, args.device)
+    file_format = _output_format(args.output, args.turntable)
+    check_is_no_input(args.output, [args.model, args.texture])
+    view = _open(args.model, args.texture, args.output, args.device)
     background = torch.tensor(args.background, device=args.device) / 255
 
     turns = [i / args.frames for i in range(args.frames if args.turntable else 1)]
@@ -46,34 +49,35 @@ def main(args: argparse.Namespace) -> int:
         camera = Camera(width, height, math.radians(args.azimuth + 360 * turn), math.radians(args.elevation), args.up)
         frames.append(Image.fromarray((view.draw(camera, background).clamp(0, 1) * 255).round().byte().cpu().numpy()))
 
-    encoded = io.BytesIO()  # so that a failure cannot leave half a picture in place of an earlier one
+    encoded = io.BytesIO()
     animation = {"save_all": True, "append_images": frames[1:], "duration": _FRAME_MILLISECONDS, "loop": 0}
     try:
         frames[0].save(encoded, file_format, **(animation if args.turntable else {}))
-        args.output.parent.mkdir(parents=True, exist_ok=True)
-        args.output.write_bytes(encoded.getvalue())
     except (OSError, ValueError) as error:
         raise CommandError(f"cannot write {args.output}: {error}") from None
+    publish(args.output, encoded.getvalue())
     print(f"wrote {args.output}")
     return 0
 
 
-def _open(model: Path, texture: Path | None, device: torch.device) -> MeshView | SplatView:
+def _open(model: Path, texture: Path | None, output: Path, device: torch.device) -> MeshView | SplatView:
     if not holds_gaussians(model):
-        return MeshView(read_mesh(model, None if texture is None else read_image(texture)), device)
+        parts, files, warnings = read_mesh(model, None if texture is None else read_image(texture))
+        check_is_no_input(output, files)
+        for warning in warnings:
+            print(f"any3d render: warning: {warning}", file=sys.stderr)
+        return MeshView(parts, device)
     if texture is not None:
         raise CommandError(f"--texture needs a mesh, and {model} holds Gaussians")
     return SplatView(model, device)
 
 
-def _output_format(path: Path, animated: bool, *inputs: Path | None) -> str:
+def _output_format(path: Path, animated: bool) -> str:
     file_format = Image.registered_extensions().get(path.suffix.lower())
     if animated and file_format not in ("GIF", "PNG", "WEBP"):
         raise CommandError(f"a turntable's name must end in .gif, .png or .webp, got {path}")
     if file_format not in Image.SAVE:
         raise CommandError(f"the output's name must end in a picture format such as .png or .jpg, got {path}")
-    if path.resolve() in [other.resolve() for other in inputs if other]:
-        raise CommandError(f"the output {path} would overwrite an input")
     return file_format
 
 

@@ -6,8 +6,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from any3d import mesh
+from any3d.cli.materials import texture_pixels
+from any3d.cli.mesh_file import Part
 from any3d.cli.render.camera import Camera
-from any3d.cli.render.mesh_file import Part
 from any3d.mesh import shapes
 
 _SUPERSAMPLED_UP_TO = 2048  # `antialias` smooths silhouettes, but not creases or the borders between colours
@@ -27,15 +28,16 @@ class MeshView:
         vertices, indices = _weld(corners)
         self._vertices, self._tri = vertices.to(device), indices.view(-1, 3).int().to(device)
         self._topology = mesh.build_topology(self._tri)
-        per_corner = [joined([part.uv for part in parts]), joined([part.colors for part in parts])]
+        colors = [part.colors[..., :3] * part.material.color[:3] for part in parts]
+        per_corner = [joined([part.uv for part in parts]), joined(colors)]
         self._attributes = torch.cat([*per_corner, _corner_normals(corners, indices)], 1).float().to(device)
         self._corner_tri = torch.arange(len(corners), dtype=torch.int32, device=device).view(-1, 3)
 
         self._textures = []
         first = 0
         for part in parts:
-            if part.texture is not None:
-                tex = torch.from_numpy(part.texture).to(device).flip(0)[None] / 255  # v = 0 is an image's last row
+            if image := part.material.textures.get("baseColor"):
+                tex = torch.from_numpy(texture_pixels(image)).to(device).flip(0)[None] / 255  # v = 0 is the last row
                 self._textures.append((first, first + len(part.corners), tex, mesh.build_mip(tex)))
             first += len(part.corners)
 

@@ -1,18 +1,21 @@
 """A mesh that is changed in place."""
 
-import itertools
+import inspect
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from any3d import surface
-from any3d.op import arguments
-from any3d.surface.inputs import check_faces
+from any3d.surface.inputs import check_faces, checked_rows
+from any3d.surface.unwrap import DEFAULT_ANGLE
 
 from ._adjacency import Adjacency, Lists, offsets_of
 from .xatlas import Atlas
+
+_ASSUMED_TEXTURE = 2048  # programs do not say what size they will bake
 
 
 class CuMesh(Adjacency):
@@ -28,13 +31,10 @@ class CuMesh(Adjacency):
         self._charts: Tensor | None = None
 
     def init(self, vertices: Tensor, faces: Tensor) -> None:
-        vertices = arguments.floats("init", "vertices", vertices)
-        faces = arguments.indices("init", "faces", faces, vertices.device)
-        for name, rows in ("vertices", vertices), ("faces", faces):
-            if rows.ndim != 2 or rows.shape[1] != 3:
-                raise arguments.shape_error("init", name, f"[{name}, 3]", rows)
+        vertices = checked_rows("init", "vertices", vertices, 3)
+        faces = checked_rows("init", "faces", faces, 3, vertices.device)
         check_faces("init", faces, len(vertices))
-        self._set(vertices.detach().clone(), faces.clone())
+        self._set(vertices.clone(), faces.clone())
 
     def read(self) -> tuple[Tensor, Tensor]:
         return self._mesh.vertices.clone(), self._mesh.faces.clone()
@@ -97,7 +97,7 @@ class CuMesh(Adjacency):
             refinements=refine_iterations,
             smoothness=smooth_strength,
             area_weight=area_penalty_weight,
-            perimeter_weight=perimeter_area_ratio_weight,
+            border_weight=perimeter_area_ratio_weight,
         )
 
     def read_atlas_charts(self) -> tuple[int, Tensor, Tensor, Tensor, Tensor, Tensor]:
@@ -117,23 +117,24 @@ class CuMesh(Adjacency):
         return_vmaps: bool = False,
         verbose: bool = False,
     ) -> tuple[Tensor, ...]:
-        """The vertices, faces and texture coordinates on the CPU, and if asked, each vertex's row in this mesh."""
+        """The vertices, faces and texture coordinates on the CPU, and if asked, each vertex's row in this mesh.
+
+        Of the options, only the cone's angle, the padding and the resolution mean anything to `surface.unwrap`.
+        """
+        charting = _options(CuMesh.compute_charts, compute_charts_kwargs)
+        _options(Atlas.compute_charts, xatlas_compute_charts_kwargs)
+        packing = _options(Atlas.pack_charts, xatlas_pack_charts_kwargs)
+        size, angle = packing["resolution"] or _ASSUMED_TEXTURE, charting["threshold_cone_half_angle_rad"]
         self.remove_degenerate_faces()
-        self.compute_charts(**compute_charts_kwargs or {})
-        count, _, *parts = self.read_atlas_charts()
-        sources, faces, vertex_offsets, face_offsets = (part.cpu() for part in parts)
-        vertices, uvs, atlas = self._mesh.vertices.cpu(), torch.empty(0, 2), Atlas()
-        if count:
-            chart_sources = sources.split(vertex_offsets.diff().tolist())
-            for rows, chart, first in zip(
-                chart_sources, faces.split(face_offsets.diff().tolist()), vertex_offsets, strict=False
-            ):
-                atlas.add_mesh(vertices[rows], chart - first)
-            atlas.compute_charts(**xatlas_compute_charts_kwargs or {})
-            atlas.pack_charts(**xatlas_pack_charts_kwargs or {})
-            cut_rows, cut_faces, cut_uvs = zip(*map(atlas.get_mesh, range(count)), strict=True)
-            firsts = itertools.accumulate(map(len, cut_rows), initial=0)
-            sources = torch.cat([rows[cut] for rows, cut in zip(chart_sources, cut_rows, strict=True)])
-            faces = torch.cat([cut + first for cut, first in zip(cut_faces, firsts, strict=False)])
-            uvs = torch.cat(cut_uvs)
-        return vertices[sources], faces, uvs, *([sources] if return_vmaps else [])
+        cut = surface.unwrap(*self._mesh, size, padding=2 + packing["padding"], max_angle=min(angle, DEFAULT_ANGLE))
+        self._charts = cut.charts
+        return tuple(
+            each.cpu() for each in (cut.vertices, cut.faces, cut.uvs, *([cut.sources] if return_vmaps else []))
+        )
+
+
+def _options(method: Callable[..., None], given: dict[str, Any] | None) -> dict[str, Any]:
+    """With the method's defaults. A name that it does not take is a TypeError, as in the original."""
+    bound = inspect.signature(method).bind(None, **given or {})
+    bound.apply_defaults()
+    return bound.arguments

@@ -8,10 +8,11 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from any3d import image, mesh, sparse, surface
-from any3d.dropin.cumesh import CuMesh
+from any3d import surface
 from any3d.dropin.cumesh.bvh import on_best_device
 from any3d.dropin.flex_gemm.ops._grid import as_indices
+from any3d.surface.normals import shading_normals
+from any3d.surface.unwrap import DEFAULT_ANGLE
 
 from ._grid import Grid, read_grid
 
@@ -53,32 +54,29 @@ def to_glb(
                 bar.write(f"{stage}: {len(vertices)} vertices, {len(faces)} faces")
 
         source = surface.fill_holes(*on_best_device(vertices, faces), _LARGEST_HOLE)
-        tree = surface.build_bvh(*source)
         report("After filling holes", *source)
         if remesh:
-            light = surface.simplify(*_shell(tree, grid, remesh_band, remesh_project), decimation_target)
+            light = surface.simplify(
+                *_shell(surface.build_bvh(*source), grid, remesh_band, remesh_project), decimation_target
+            )
         else:
             light = _cleaned(source, decimation_target)
+        light = surface.remove_degenerate_faces(*light)
         report("After simplifying", *light)
         if not len(light.faces):
             raise ValueError(f"to_glb: nothing is left to export, got a mesh of {len(faces)} faces")
 
-        work = CuMesh()
-        work.init(*light)
-        clustering = {
-            "threshold_cone_half_angle_rad": mesh_cluster_threshold_cone_half_angle_rad,
-            "refine_iterations": mesh_cluster_refine_iterations,
-            "global_iterations": mesh_cluster_global_iterations,
-            "smooth_strength": mesh_cluster_smooth_strength,
-        }
-        cut = work.uv_unwrap(clustering, return_vmaps=True)
-        vertices, faces, uvs, rows = (each.to(light.faces.device) for each in cut)
-        report("After unwrapping", vertices, faces)
-        texels = _baked(vertices, faces, uvs, texture_size, tree, grid, attr_volume, coords)
-        report("After baking", vertices, faces)
-    return _as_trimesh(
-        vertices, faces, uvs, work.read_vertex_normals()[rows], _material(texels, attr_layout, not remesh)
-    )
+        angle = min(mesh_cluster_threshold_cone_half_angle_rad, DEFAULT_ANGLE)
+        cut = surface.unwrap(*light, texture_size, max_angle=angle)
+        report("After unwrapping", cut.vertices, cut.faces)
+        device = cut.faces.device
+        voxels = attr_volume.to(device, torch.float32), as_indices(coords).to(device), grid.box[0], grid.voxel_size
+        texels = surface.bake(
+            cut.vertices, cut.faces, cut.uvs, source, surface.voxel_paint(*voxels), texture_size
+        ).values
+        report("After baking", cut.vertices, cut.faces)
+    material = _material(texels.mul_(255).round_().clamp_(0, 255).byte(), attr_layout, not remesh)
+    return _as_trimesh(cut.vertices, cut.faces, cut.uvs, shading_normals(*light)[cut.sources], material)
 
 
 def _shell(tree: surface.Bvh, grid: Grid, band: float, project: float) -> surface.Surface:
@@ -93,29 +91,6 @@ def _cleaned(current: surface.Surface, target: int) -> surface.Surface:
         current = surface.remove_small_parts(*surface.split_non_manifold(*current), _LEAST_AREA)
         current = surface.fill_holes(*current, _LARGEST_HOLE)
     return current._replace(faces=surface.unify_winding(current.faces))
-
-
-def _baked(
-    vertices: Tensor,
-    faces: Tensor,
-    uvs: Tensor,
-    size: int,
-    tree: surface.Bvh,
-    grid: Grid,
-    values: Tensor,
-    coords: Tensor,
-) -> Tensor:
-    """uint8 [size, size, channels]: the voxels' values at the point of the full mesh that is closest to each texel."""
-    device = vertices.device
-    seen = mesh.rasterize(F.pad(F.pad(2 * uvs - 1, (0, 1)), (0, 1), value=1)[None], faces, (size, size))[0]
-    is_used = seen[0, ..., 3] > 0
-    points = surface.snap(tree, mesh.interpolate(vertices, seen, faces)[0][0][is_used])
-    del seen
-    sites = sparse.Sites(F.pad(as_indices(coords).to(device), (1, 0)), grid.shape, 1)
-    in_voxels = (points - grid.box[0].to(device)) / grid.voxel_size.to(device)
-    texels = points.new_empty(size, size, values.shape[1])
-    texels[is_used] = sparse.sample_voxels(values.detach().to(device, torch.float32), sites, in_voxels[None])[0]
-    return image.fill_unknown(texels.nan_to_num_(), is_used).mul_(255).round_().clamp_(0, 255).byte()
 
 
 def _material(texels: Tensor, layout: dict[str, slice], is_double_sided: bool) -> Any:

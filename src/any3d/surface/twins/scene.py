@@ -38,7 +38,7 @@ def with_mixed_winding(faces: Tensor) -> Tensor:
 
 
 def dirty() -> Surface:
-    """A torus with holes, mixed winding, a fin, a duplicate, a face that repeats a vertex, a speck and a stray vertex."""
+    """A torus with holes, mixed winding, a fin, a duplicate, a collapsed face, a speck and a stray vertex."""
     vertices, faces = torus()
     n = len(vertices)
     fin, speck, repeating = [*faces[40, :2], n], [n + 1, n + 2, n + 3], [5, 5, 9]

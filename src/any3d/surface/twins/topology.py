@@ -1,6 +1,7 @@
 """How faces hang together, from a dictionary of the edges."""
 
 import collections
+import math
 from collections.abc import Iterable
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor
 
 from any3d.op.cases import Sample, case
 from any3d.surface.boundaries import FindBoundaries
-from any3d.surface.components import Components, SplitNonManifold
+from any3d.surface.components import Components, SplitCreases, SplitNonManifold
 from any3d.surface.edges import Edges
 from any3d.surface.pair_edges import PairEdges
 from any3d.surface.twins.scene import dirty
@@ -57,10 +58,20 @@ def components(faces: Tensor) -> Tensor:
 
 
 def split_non_manifold(faces: Tensor) -> tuple[Tensor, Tensor]:
+    return _fans(faces, _pairs(faces))
+
+
+def split_creases(vertices: Tensor, faces: Tensor, angle: float) -> tuple[Tensor, Tensor]:
+    a, b, c = vertices[faces].unbind(1)
+    normals = torch.nn.functional.normalize(torch.linalg.cross(b - a, c - a), dim=1)
+    return _fans(faces, [[p, q] for p, q in _pairs(faces) if normals[p // 3] @ normals[q // 3] >= math.cos(angle)])
+
+
+def _fans(faces: Tensor, pairs: list[list[int]]) -> tuple[Tensor, Tensor]:
     rows = faces.tolist()
     links = [
         [half // 3 * 3 + rows[half // 3].index(vertex) for half in pair]
-        for pair in _pairs(faces)
+        for pair in pairs
         for vertex in ends_of(rows, pair[0])
     ]
     fans = _sets(faces.numel(), links)
@@ -106,3 +117,4 @@ for _op, _twin in (
     case(_op, tolerance=0.0)(lambda twin=_twin: Sample({"faces": dirty().faces}, twin))
 
 case(SplitNonManifold, tolerance=0.0)(lambda: Sample(dirty()._asdict(), split_non_manifold))
+case(SplitCreases, tolerance=0.0)(lambda: Sample({**dirty()._asdict(), "angle": 0.7}, split_creases))

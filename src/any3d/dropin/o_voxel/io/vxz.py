@@ -123,7 +123,7 @@ def write_vxz(
     places = coords.astype(np.int64) // chunk_size
     order = np.lexsort((codes, *places.T[::-1]))
     body = bytearray()
-    for rows in np.split(order, 1 + np.diff(places[order], axis=0).any(1).nonzero()[0]) if len(order) else ():
+    for rows in np.split(order, 1 + np.flatnonzero(np.diff(places[order], axis=0).any(1))) if len(order) else ():
         chunk, start = {"idx": places[rows[0]].tolist()}, len(body)
         for name, part in _encode_chunk(info, codes[rows], coords[rows] % chunk_size, values[rows]).items():
             packed = _transcode(part, info, True)
