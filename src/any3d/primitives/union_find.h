@@ -7,12 +7,11 @@ struct Forest {
 
   // 2 * root + the node's parity against that root. Each node on the way is moved up to its grandparent.
   DEVICE u32 find(u32 node) const {
-    volatile u32* fresh = links;  // a cached link could show a node as a root for ever
     for (u32 parity = 0;;) {
-      const u32 up = fresh[node];
+      const u32 up = any3d::load_fresh(links + node);  // a cached link could show a node as a root for ever
       if (up / 2 == node) return 2 * node + parity;
-      const u32 beyond = fresh[up / 2] ^ (up & 1);
-      if (beyond != up) fresh[node] = beyond;
+      const u32 beyond = any3d::load_fresh(links + up / 2) ^ (up & 1);
+      if (beyond != up) any3d::store_fresh(links + node, beyond);
       parity ^= beyond & 1, node = beyond / 2;
     }
   }

@@ -81,7 +81,7 @@ KERNEL pack_search(const int* __restrict__ atlas, const int2* __restrict__ spans
   };
   const Outline outline = Outline::of(sizes, batch[lane], turns);
   const u32 top = y + outline.height;
-  if (top > rows || top > ~((volatile u64*)best)[lane] >> 32) return;
+  if (top > rows || top > ~any3d::load_fresh(best + lane) >> 32) return;
   const int first_x = start_of_lane(lane) + stretch * STRETCH, total = outline.height * outline.slabs;
   const int last_x = min(first_x + STRETCH - 1, start_of_lane(lane + 1) - outline.width);
   // The span that failed last is tried first, and the search goes round from there.

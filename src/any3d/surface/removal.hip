@@ -44,7 +44,7 @@ KERNEL remove_degenerate_faces(const float* __restrict__ vertices, const int* __
 KERNEL remove_small_parts(const float* __restrict__ vertices, const int* __restrict__ faces,
                           const int* __restrict__ parts, u64* areas, int count, float min_area, u64 enough) {
   const i64 face = thread_index();
-  if (face >= count || ((volatile u64*)areas)[parts[face]] >= enough) return;
+  if (face >= count || any3d::load_fresh(areas + parts[face]) >= enough) return;
   const float share = clamp(Triangle::of(vertices, load_corners(faces, face)).area() / min_area, 0.f, 1.f);
   atomicAdd(areas + parts[face], (u64)rintf(share * (float)enough));
 }

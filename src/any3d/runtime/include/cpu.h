@@ -62,6 +62,9 @@ template <class To, class From> DEVICE To bits_as(From value) {
   return result;
 }
 
+template <class T> DEVICE T load_fresh(T* cell) { return __atomic_load_n(cell, __ATOMIC_RELAXED); }
+template <class T> DEVICE void store_fresh(T* cell, T value) { __atomic_store_n(cell, value, __ATOMIC_RELAXED); }
+
 // Multiplying by a power of two moves between the two exponent ranges, and takes subnormal numbers along.
 DEVICE float widen_f16(u16 bits) {
   const u32 magnitude = (bits & 0x7fffu) << 13;

@@ -7,6 +7,9 @@ DEVICE u64 ballot(bool vote, Site) { return __ballot_sync(ALL_LANES, vote); }
 DEVICE u32 shuffle(u32 bits, int lane, Site) { return __shfl_sync(ALL_LANES, bits, lane); }
 DEVICE void sync_wave(Site) { __syncwarp(); }
 
+template <class T> DEVICE T load_fresh(T* cell) { return *(volatile T*)cell; }
+template <class T> DEVICE void store_fresh(T* cell, T value) { *(volatile T*)cell = value; }
+
 DEVICE float widen_f16(u16 bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));

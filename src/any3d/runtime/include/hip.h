@@ -12,6 +12,14 @@ DEVICE void sync_wave(Site) {
   __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
 }
 
+// A volatile access would be a flat one, which is slower and has the scope of the whole system.
+template <class T> DEVICE T load_fresh(T* cell) {
+  return __hip_atomic_load(cell, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+template <class T> DEVICE void store_fresh(T* cell, T value) {
+  __hip_atomic_store(cell, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
 DEVICE float widen_f16(u16 bits) { return __builtin_bit_cast(_Float16, bits); }
 DEVICE u16 narrow_to_f16(float value) { return __builtin_bit_cast(u16, (_Float16)value); }
 }  // namespace any3d

@@ -2,7 +2,7 @@
 // block. Every lane of a wave must reach each wave_* call, and every thread of a block each __syncthreads().
 // Each platform also gives fast_exp2 and fast_reciprocal, which are right to about two units in the last place, and
 // fused(a, b, c), which rounds a * b + c the same way wherever it is used. It has any3d::widen_f16 and narrow_to_f16
-// too.
+// too, and any3d::load_fresh and store_fresh for an integer that other threads change during the launch.
 
 #if WAVE == 64
 typedef u64 LaneMask;
