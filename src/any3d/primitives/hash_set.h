@@ -31,4 +31,22 @@ struct KeySet {
       if (!found) return -1;
     }
   }
+
+  // `find` for several keys, where a key of 0 is not sought. They probe in step, so that their reads overlap.
+  template <int N> DEVICE void find_all(const u64 (&sought)[N], i64 (&slots)[N]) const {
+    u32 pending = 0;
+    UNROLL
+    for (int k = 0; k < N; k++)
+      slots[k] = sought[k] ? first_slot(sought[k]) : -1, pending |= (u32)(sought[k] != 0) << k;
+    while (pending) {
+      u64 found[N];
+      UNROLL
+      for (int k = 0; k < N; k++) found[k] = pending >> k & 1 ? keys[slots[k]] : sought[k];
+      UNROLL
+      for (int k = 0; k < N; k++) {
+        if (found[k] != sought[k]) slots[k] = found[k] ? wrap(slots[k] + STEP) : -1;
+        if (found[k] == sought[k] || !found[k]) pending &= ~(1u << k);
+      }
+    }
+  }
 };

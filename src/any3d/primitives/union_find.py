@@ -15,13 +15,6 @@ def new_forest(count: int, device: torch.device) -> Tensor:
     return torch.arange(0, 2 * count, 2, dtype=torch.int32, device=device)
 
 
-def joined_forest(count: int, firsts: Tensor, seconds: Tensor) -> Tensor:
-    """The forest in which each of `firsts` is joined to its partner in `seconds`. The caller keeps both in range."""
-    forest, pairs = new_forest(count, firsts.device), len(firsts)
-    _KERNELS.launch("union_find_join", pairs, forest, firsts.long().contiguous(), seconds.long().contiguous(), pairs)
-    return forest
-
-
 def number_sets(forest: Tensor) -> tuple[Tensor, Tensor]:
     """The number of each node's set, in the order of the sets' lowest members, and a mask of those members."""
     count, roots = len(forest), empty_like(forest, forest.device)

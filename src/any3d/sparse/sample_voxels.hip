@@ -45,12 +45,18 @@ DEVICE Stencil stencil_at(const Voxels& voxels, int item, Vec3 point, bool neare
   const Vec3 low = {floorf(at.x), floorf(at.y), floorf(at.z)};
   Stencil stencil;
   stencil.fraction = select(nearest, {0, 0, 0}, at - low), stencil.total = 0.f;
+  u64 keys[8];
+  i64 slots[8];
   UNROLL
   for (int corner = 0; corner < 8; corner++) {
     const int x = (int)low.x + (corner >> 2), y = (int)low.y + (corner >> 1 & 1), z = (int)low.z + (corner & 1);
-    stencil.rows[corner] = nearest && corner ? -1 : voxels.row_at(x, y, z, item);
-    if (stencil.rows[corner] >= 0) stencil.total += stencil.weight(corner);
+    keys[corner] = nearest && corner ? 0 : voxels.key_of(x, y, z, item);
   }
+  KeySet{voxels.keys, voxels.bits}.find_all(keys, slots);
+  UNROLL
+  for (int corner = 0; corner < 8; corner++) stencil.rows[corner] = voxels.row_in(slots[corner]);
+  UNROLL
+  for (int corner = 0; corner < 8; corner++) stencil.total += stencil.rows[corner] < 0 ? 0.f : stencil.weight(corner);
   stencil.total = fmaxf(stencil.total, LEAST_WEIGHT);
   return stencil;
 }

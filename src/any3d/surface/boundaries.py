@@ -1,26 +1,30 @@
 """The open edges of a surface, and the chains and loops that they form."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from any3d.op import Op, op, output
-from any3d.primitives.union_find import joined_forest, number_sets
-from any3d.surface.edges import edge_keys
+from any3d.primitives.hash_set import empty_hash_set
+from any3d.primitives.union_find import new_forest, number_sets
+from any3d.runtime import Program, empty, empty_like, zeros
 from any3d.surface.inputs import FACES
-from any3d.surface.pair_edges import CROWDED_EDGE, OPEN_EDGE, half_edge_ends, pair_edges
+from any3d.surface.pair_edges import OPEN_EDGE, pair_edges
+
+_KERNELS = Program(Path(__file__).with_suffix(".hip"))
 
 
 class Boundaries(NamedTuple):
     ends: Tensor
     """int32 [open edges, 2]: where each starts and ends, as its face runs. They are in the order of `edges`."""
-    joints: Tensor
-    """int32 [joints, 2]: the pairs of open edges that follow each other."""
+    neighbours: Tensor
+    """int32 [open edges, 2]: the open edge that is joined to each at its start and at its end, or -1."""
     chains: Tensor
-    """int32 [open edges]: the chain to which the joints tie each, numbered by their first edges."""
+    """int32 [open edges]: the chain of neighbours to which each belongs, numbered by their first edges."""
     is_loop: Tensor
-    """[chains]: whether the chain has no loose end."""
+    """[chains]: whether the chain returns to the vertex at which it starts."""
 
 
 def boundaries(faces: Tensor) -> Boundaries:
@@ -37,26 +41,28 @@ def boundaries(faces: Tensor) -> Boundaries:
     faces=FACES,
     returns={
         "ends": output("?open 2", torch.int32),
-        "joints": output("?joints 2", torch.int32),
+        "neighbours": output("?open 2", torch.int32),
         "chains": output("?open", torch.int32),
         "is_loop": output("?chains", torch.bool),
     },
 )
 class FindBoundaries(Op):
     def forward(self, faces: Tensor) -> dict[str, Tensor]:
-        partners = pair_edges(faces).view(-1)
-        unpaired = (partners < 0).nonzero()[:, 0]
-        kinds, ends = partners[unpaired], half_edge_ends(faces, unpaired)
-        crowded, ends = ends[kinds == CROWDED_EDGE], ends[kinds == OPEN_EDGE]
-        ends = ends[edge_keys(*ends.T).argsort()]
+        partners, launch = pair_edges(faces).view(-1), _KERNELS.launch
+        half_edges = (partners == OPEN_EDGE).nonzero().view(-1)
+        count, keys = len(half_edges), empty_like(half_edges, self.device)
+        launch("boundaries_keys", count, faces, half_edges, keys, count)
 
-        # A crowded edge is entered twice, so that only a vertex with two open edges and nothing else has a run of two.
-        vertices, order = torch.cat([ends, crowded, crowded]).view(-1).sort(stable=True)
-        lengths = vertices.unique_consecutive(return_counts=True)[1]
-        pairs = (lengths.cumsum(0) - 2)[lengths == 2]
-        joints = torch.stack([order[pairs], order[pairs + 1]], 1) // 2
-        chains, is_first = number_sets(joined_forest(len(ends), *joints.T))
+        ends, neighbours = (empty(count, 2, dtype=torch.int32, device=self.device) for _ in range(2))
+        vertices, bits = empty_hash_set(2 * count, self.device)
+        meetings = vertices, bits, zeros(2 << bits, dtype=torch.int32, device=self.device)
+        forest = new_forest(count, self.device)
+        launch("boundaries_meet", count, keys.sort().values, ends, *meetings, count)
+        launch("boundaries_block", len(partners), faces, partners, *meetings, len(partners))
+        launch("boundaries_join", 2 * count, ends, *meetings, neighbours, forest, 2 * count)
 
-        meetings, counts = (chains[:, None].long() << 32 | ends).unique(return_counts=True)
-        is_loop = is_first[is_first].index_fill_(0, meetings[counts == 1] >> 32, False)
-        return {"ends": ends, "joints": joints.int(), "chains": chains, "is_loop": is_loop}
+        chains, is_first = number_sets(forest)
+        is_loop = is_first.new_ones(int(is_first.sum()))
+        first_loose = chains.new_full(is_loop.shape, -1)
+        launch("boundaries_loops", 2 * count, ends, neighbours, chains, first_loose, is_loop, 2 * count)
+        return {"ends": ends, "neighbours": neighbours, "chains": chains, "is_loop": is_loop}

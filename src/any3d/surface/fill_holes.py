@@ -33,7 +33,7 @@ class FillHoles(Op):
         if not len(ends):
             return {"centres": vertices.new_empty(0, 3), "patches": faces.new_empty(0, 3)}
         chains, order = chains.sort(stable=True)
-        ends, sizes = ends[order], chains.bincount()
+        ends, sizes = ends[order], order.new_zeros(len(is_loop)).index_add_(0, chains, torch.ones_like(order))
         start, end = vertices.detach()[ends].unbind(1)
         terms = torch.cat([(start + end) / 2, (end - start).norm(dim=1, keepdim=True)], 1)
         sums = torch.segment_reduce(terms.double(), "sum", lengths=sizes, unsafe=True)  # unlike atomics, it repeats

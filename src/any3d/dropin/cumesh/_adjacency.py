@@ -94,7 +94,11 @@ class Adjacency:
         return torch.stack([firsts.int(), partners[firsts]], 1) // 3
 
     def read_manifold_boundary_adjacency(self) -> Tensor:
-        return self._lists.boundaries.joints.clone()
+        """The pairs of open edges that follow each other, in the order of the vertices at which they meet."""
+        ends, neighbours, _, _ = self._lists.boundaries
+        own = torch.arange(len(ends), dtype=torch.int32, device=ends.device)[:, None].expand_as(ends)
+        is_first = neighbours > own
+        return torch.stack([own, neighbours], 2)[is_first][ends[is_first].argsort()]
 
     def read_connected_components(self) -> tuple[int, Tensor]:
         return self.num_conneted_components, self._lists.parts.clone()

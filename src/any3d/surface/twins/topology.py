@@ -98,13 +98,14 @@ def boundaries(faces: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     ends = [ends_of(rows, halves[0]) for halves in by_edge.values() if len(halves) == 1]
     crowded = {vertex for edge, halves in by_edge.items() if len(halves) > 2 for vertex in edge}
     meeting = {vertex: [i for i, edge in enumerate(ends) if vertex in edge] for edge in ends for vertex in edge}
-    joints = [pair for vertex, pair in sorted(meeting.items()) if len(pair) == 2 and vertex not in crowded]
-    chains = _sets(len(ends), joints)
+    joints = {vertex: pair for vertex, pair in meeting.items() if len(pair) == 2 and vertex not in crowded}
+    neighbours = [sum(joints[at]) - i if at in joints else -1 for i, edge in enumerate(ends) for at in edge]
+    chains = _sets(len(ends), list(joints.values()))
     is_loop = torch.ones(len(chains.unique()), dtype=torch.bool)
     for at_vertex in meeting.values():
         names, counts = chains[at_vertex].unique(return_counts=True)
         is_loop[names[counts == 1]] = False
-    return torch.tensor(ends).view(-1, 2), torch.tensor(joints).view(-1, 2), chains, is_loop
+    return torch.tensor(ends).view(-1, 2), torch.tensor(neighbours).view(-1, 2), chains, is_loop
 
 
 for _op, _twin in (
