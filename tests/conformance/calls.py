@@ -104,6 +104,31 @@ def summary(v, f):
     }
 
 
+def isosurface(t, o):
+    if o["by"] == "torchmcubes":
+        import torchmcubes
+
+        v, f = torchmcubes.marching_cubes(t["grid"], o["level"])
+        mesh = summary(v, f)  # the original welds its vertices on the CPU and not on the GPU
+        out = {"area": mesh["area"], "volume": mesh["volume"], "box": mesh["columns"][[0, -1]]}
+        return out | {"sampled": torchmcubes.grid_interp(t["colors"], t["points"])}
+    import diso
+
+    out = summary(*getattr(diso, o["by"])()(t["grid"], t.get("deform"), o["level"], normalize=o["normalize"]))
+    return {"area": out["area"], "volume": out["volume"]} if t["grid"].isnan().any() else out
+
+
+def hunyuan(t, o):
+    import custom_rasterizer
+
+    ids, weights = custom_rasterizer.rasterize(t["pos"], t["tri"], o["resolution"])
+    return {
+        "ids": ids,
+        "weights": weights,
+        "colors": custom_rasterizer.interpolate(t["colors"], ids, weights, t["tri"]),
+    }
+
+
 def cubemap(t, o):
     from nvdiffrec_render import renderutils
 

@@ -2,8 +2,8 @@
 
 A file holds `call` (JSON: op, options, differentiated inputs), the inputs `in.*`, the outputs `out.*`, the cotangents
 `cot.*` and the gradients `grad.*`. The inputs are generated. The results come from nvdiffrast 0.4.0, gsplat 1.5.3,
-spconv 2.3.8, three builds of diff_gaussian_rasterization, FlexGEMM, o-voxel, CuMesh and nvdiffrec_render, on
-NVIDIA GPUs.
+spconv 2.3.8, three builds of diff_gaussian_rasterization, FlexGEMM, o-voxel, CuMesh, nvdiffrec_render, diso,
+torchmcubes and custom_rasterizer, on NVIDIA GPUs.
 """
 
 import json
@@ -26,6 +26,8 @@ TOLERANCE = {
     "gsplat": (1e-3, 5e-3),
     "diff_gaussian": (1e-3, 5e-3),
     "sparse_net": (1e-4, 1e-4),
+    "isosurface": (1e-3, 5e-3),
+    "hunyuan": (1e-3, 0),
     "cubemap": (2e-3, 2e-3),
     "voxel_sample": (1e-5, 1e-4),
     "voxel_conv": (1e-4, 1e-4),

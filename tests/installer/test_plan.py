@@ -203,7 +203,7 @@ def test_what_works_without_cuda_is_kept_or_takes_its_place(text, expected, plan
 
 def test_beside_a_cuda_build_of_pytorch_prebuilt_cuda_packages_stay(plan, monkeypatch):
     monkeypatch.setattr(packages, "installed_build", lambda: TorchBuild("2.13.0+cu130", "", "13.0"))
-    assert plan("cupy-cuda13x\nonnxruntime-gpu\ndiso").requirements == ["cupy-cuda13x", "onnxruntime-gpu"]
+    assert plan("cupy-cuda13x\nonnxruntime-gpu\ncubvh").requirements == ["cupy-cuda13x", "onnxruntime-gpu"]
 
 
 def test_options_are_read_as_pip_reads_them(plan):

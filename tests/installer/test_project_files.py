@@ -156,23 +156,23 @@ def dry_run(path, capsys):
 
 def test_the_projects_own_files_tell_what_blocks(project, capsys):
     files = {
-        "requirements.txt": "fused-ssim\ndiso\nnatten\ncubvh",
+        "requirements.txt": "fused-ssim\ndiffoctreerast\npointops\ncubvh",
         "app.py": "import torch_scatter, cubvh\ntry:\n    import fused_ssim\nexcept ImportError:\n    pass\n",
-        "lib/mesh.py": "def extract():\n    import diso, torch_cluster, custom_rasterizer\n# import cumesh\n",
+        "lib/mesh.py": "def extract():\n    import diffoctreerast, tinycudann, udf_ext, diso\n# import cumesh\n",
         "lib/conv_torchsparse.py": "import torchsparse",
-        "lib/old.py": "print 'natten'",
+        "lib/old.py": "print 'pointops'",
         "lib/draw.py": "import diff_gaussian_rasterization\ncolor, radii, depth, alpha = rasterizer(means)",
         "ops/setup.py": "setup(ext_modules=[CUDAExtension('ops', [])])",
         "venv/pyvenv.cfg": "",
         "venv/other.py": "import o_voxel",
     }
     sections = dry_run(project(files), capsys)
-    assert sections["Still"] == ["cubvh", "torch_scatter", "custom_rasterizer", "ops/setup.py"]
-    assert sections["Left"] == ["fused-ssim", "diso", "natten"]
-    assert sections["Worth"] == ["torchsparse", "torch_cluster", "ANY3D_DGR=depth"]
+    assert sections["Still"] == ["cubvh", "torch_scatter", "udf_ext", "ops/setup.py"]
+    assert sections["Left"] == ["fused-ssim", "diffoctreerast", "pointops"]
+    assert sections["Worth"] == ["torchsparse", "tinycudann", "ANY3D_DGR=depth"]
 
 
 def test_a_folder_that_is_too_large_for_a_project_is_not_searched(project, monkeypatch, capsys):
     monkeypatch.setattr(imports, "MOST_FILES", 2)
-    sections = dry_run(project({"requirements.txt": "diso", "a.py": "", "b.py": "import cumesh"}), capsys)
-    assert sections["Still"] == ["diso"] and len(sections["Worth"]) == 1
+    sections = dry_run(project({"requirements.txt": "cubvh", "a.py": "", "b.py": "import cumesh"}), capsys)
+    assert sections["Still"] == ["cubvh"] and len(sections["Worth"]) == 1

@@ -111,10 +111,10 @@ def test_compile_fills_the_cache(windows):
 
 
 def test_install(windows):
-    (windows.home / "需要.txt").write_text("torch==2.1.0+cu121\r\nsix\r\nxformers\r\ndiso\r\n", encoding="utf-16")
+    (windows.home / "需要.txt").write_text("torch==2.1.0+cu121\r\nsix\r\nxformers\r\ncubvh\r\n", encoding="utf-16")
     left_out, blocking = windows.any3d("install", "-r", "需要.txt").split("Still blocks")
     assert "any3d serves xformers" in left_out and (windows.packages / "six.py").exists()
-    assert "diso" in left_out + blocking
+    assert "cubvh" in left_out + blocking
 
 
 def test_port_writes_advises_for_windows_and_reverts(windows):

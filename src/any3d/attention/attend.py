@@ -10,12 +10,15 @@ from torch.nn.attention import SDPBackend
 from torch.utils.checkpoint import checkpoint
 
 from any3d.attention.options import Options, nothing_attended, read_qkv
+from any3d.attention.tiles import Tiling, attend_in_tiles
 from any3d.op.arguments import ALL_FLOATS, check_tensor, shape_error
 
 _OP = "attend"
 _NO_GROUPS = (False,) if torch.__version__ >= "2.5" else ()  # the argument enable_gqa, where there is one
 _CHUNK_SCORES = 2**25
 _LEAST_CHUNK_QUERIES = 32
+_LEAST_WINDOWS = 3  # with fewer along the keys, gathering them into tiles saves nothing
+_LEAST_TILE, _LARGEST_TILE = 32, 1024
 _MAX_BATCH = 2**15  # the fused kernels put the batch on an axis of the grid that ends at 65,535
 
 
@@ -39,7 +42,8 @@ def attend(
             and `v` another size.
         bias: Anything that broadcasts to [batch, heads, queries, keys].
         causal: Whether a query sees no key after its own place.
-        window: How many keys a query sees before and after its own place. None is all.
+        window: How many keys a query sees before and after its own place. None is all. With both, the time is
+            linear in the tokens.
         align: What its place is where the lengths differ: with "end" the last query has that of the last key, as in
             flash_attn, and with "start" the first has that of the first, as in PyTorch.
         scale: By default 1 / sqrt(size).
@@ -67,8 +71,10 @@ def attend_with(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, options: O
         parts = zip(q.split(_MAX_BATCH), k.split(_MAX_BATCH), v.split(_MAX_BATCH), masks, strict=True)
         return torch.cat([attend_with(*part, options) for part in parts])
 
+    least, greatest = options.band(q.shape[1], k.shape[1])
+    if least is not None and greatest is not None and _LEAST_WINDOWS * (greatest - least + _LEAST_TILE) < k.shape[1]:
+        return _in_windows(q, k, v, mask, least, greatest, options)
     q, k, v = q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2)
-    least, greatest = options.band(q.shape[2], k.shape[2])
     causal = greatest == 0 and mask is None  # as PyTorch means it
     if least is None and (greatest is None or causal) and is_fused(q, k, v, mask, options.dropout, causal):
         out = F.scaled_dot_product_attention(q, k, v, mask, options.dropout, causal, scale=options.scale)
@@ -85,6 +91,23 @@ def is_fused(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout: floa
         call = SDPAParams(q, k, v, mask, dropout, causal, *_NO_GROUPS)
         return can_use_flash_attention(call) or can_use_efficient_attention(call)
     return torch._fused_sdp_choice(q, k, v, mask, dropout, causal) != SDPBackend.MATH.value
+
+
+def _in_windows(
+    q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, least: int, greatest: int, options: Options
+) -> Tensor:
+    """Each tile of queries meets only the keys that its windows reach, so the time is linear in the tokens."""
+    (queries, keys), width = (q.shape[1], k.shape[1]), greatest - least + 1
+    tile = min(max(width // 32 * 16, _LEAST_TILE), _LARGEST_TILE)
+    firsts = torch.arange(0, queries, tile, device=q.device)[:, None]
+    own, reached = (
+        firsts + torch.arange(count, device=q.device) for count in (tile, -(-(tile + width - 1) // 16) * 16)
+    )
+    tiling = Tiling(
+        own.where(own < queries, -1), reached + least, (own + least).clamp(min=0), (own + greatest).clamp(max=keys - 1)
+    )
+    unwindowed = functools.partial(attend_with, options=options._replace(before=None, after=None))
+    return attend_in_tiles(unwindowed, q, k, v, [tiling], mask)
 
 
 def _in_chunks(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, options: Options) -> Tensor:

@@ -40,6 +40,32 @@ def attend_varlen(
     return torch.cat([attend(q[None, a:b], k[None, c:d], v[None, c:d], **options)[0] for (a, b), (c, d) in spans])
 
 
+def attend_neighbours(
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    size: Sequence[int],
+    dilation: Sequence[int],
+    stride: Sequence[int] = (1, 1, 1),
+    causal: Sequence[bool] = (False, False, False),
+) -> Tensor:
+    seen = functools.reduce(torch.kron, map(_neighbours, q.shape[1:-2], size, dilation, stride, causal))
+    bias = q.new_zeros(seen.shape).masked_fill(seen == 0, -1e30)
+    return attend(q.flatten(1, -3), k.flatten(1, -3), v.flatten(1, -3), bias).unflatten(1, q.shape[1:-2])
+
+
+def _neighbours(length: int, size: int, dilation: int, stride: int, causal: bool) -> Tensor:
+    seen = torch.zeros(length, length)
+    for query in range(length):
+        group, place = range(query % dilation, length, dilation), query // dilation
+        leader = min(place - place % stride + (stride - 1 if causal else stride // 2), len(group) - 1)
+        if causal:
+            seen[query, group[max(leader - size + 1, 0) : place + 1]] = 1
+        else:  # of two that are equally near, the earlier
+            seen[query, sorted(group, key=lambda key: abs(key - group[leader]))[:size]] = 1
+    return seen
+
+
 def _random(device: torch.device, *shapes: tuple[int, ...]) -> list[Tensor]:
     return [
         torch.randn(shape).to(device, torch.float16 if device.type == "cuda" else torch.float32) for shape in shapes
@@ -49,7 +75,8 @@ def _random(device: torch.device, *shapes: tuple[int, ...]) -> list[Tensor]:
 def _attend(device: torch.device) -> float:
     inputs = _random(device, (2, 90, 4, 64), (2, 150, 2, 64), (2, 150, 2, 64))
     causal = functools.partial(attention.attend, causal=True), functools.partial(attend, causal=True)
-    return max(worst_twin_error(attention.attend, attend, inputs), worst_twin_error(*causal, inputs))
+    windowed = functools.partial(attention.attend, window=(5, 2)), functools.partial(attend, window=(5, 2))
+    return max(worst_twin_error(op, twin, inputs) for op, twin in ((attention.attend, attend), causal, windowed))
 
 
 def _attend_varlen(device: torch.device) -> float:
@@ -62,4 +89,14 @@ def _attend_varlen(device: torch.device) -> float:
     )
 
 
-CHECKS |= {"attend": Check(_attend, 3e-3), "attend_varlen": Check(_attend_varlen, 3e-3)}
+def _attend_neighbours(device: torch.device) -> float:
+    window: dict[str, Any] = {"size": (3, 5), "dilation": (2, 1)}
+    ours, twin = (functools.partial(each, **window) for each in (attention.attend_neighbours, attend_neighbours))
+    return worst_twin_error(ours, twin, _random(device, *((2, 11, 19, 2, size) for size in (32, 32, 64))))
+
+
+CHECKS |= {
+    "attend": Check(_attend, 3e-3),
+    "attend_neighbours": Check(_attend_neighbours, 3e-3),
+    "attend_varlen": Check(_attend_varlen, 3e-3),
+}

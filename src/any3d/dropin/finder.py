@@ -25,7 +25,8 @@ class Finder:
             return with_patches(find_original(name))
         library = self._libraries.get(name.partition(".")[0])
         if library is None:
-            return None
+            nested = self._libraries.get(name.rpartition(".")[2])
+            return _file_spec(name, os.path.join(nested.folder, "__init__.py")) if nested and nested.is_nested else None
         if name == library.name:
             return _package_spec(library)
         if name in library.replaces or name in library.overlays:
@@ -74,13 +75,16 @@ def _submodule_spec(name: str, path: Sequence[str]) -> ModuleSpec | None:
 
 def _part_spec(library: Library, name: str, path: Sequence[str] | None) -> ModuleSpec | None:
     if name in library.replaces:
-        origin = os.path.join(f"{library.folder}_parts", f"{library.replaces[name]}.py")
-        spec = ModuleSpec(name, None, origin=origin)
-        spec.has_location = True
-        return _served(spec)
+        return _file_spec(name, os.path.join(f"{library.folder}_parts", f"{library.replaces[name]}.py"))
     if (original := PathFinder.find_spec(name, path)) is not None and original.origin is not None:
         original.loader = _Overlay(name, original.origin)
     return original
+
+
+def _file_spec(name: str, origin: str) -> ModuleSpec | None:
+    spec = ModuleSpec(name, None, origin=origin)
+    spec.has_location = True
+    return _served(spec)
 
 
 def _served(spec: ModuleSpec | None) -> ModuleSpec | None:

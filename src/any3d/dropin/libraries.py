@@ -30,6 +30,7 @@ class Library:
             `trials.py` passes, the original is left alone.
         metadata: For a library that programs probe for. With "shown", `importlib.metadata` reports `version` as if it
             were installed. With "hidden", the answers make them take it for absent.
+        is_nested: Whether programs build it into a package of their own. It is then served inside any package.
     """
 
     def __init__(
@@ -48,12 +49,13 @@ class Library:
         overlays: dict[str, str] | None = None,
         tried: str = "",
         metadata: str = "",
+        is_nested: bool = False,
     ) -> None:
         self.name, self.version, self.modules, self.has = name, version, modules, has
         self.distributions = distributions or (name.replace("_", "-"),)
         self.forks, self.keeps, self.needs, self.build_variables = forks, keeps, needs, build_variables or {}
         self.replaces, self.overlays = replaces or {}, overlays or {}
-        self.tried, self.metadata = tried, metadata
+        self.tried, self.metadata, self.is_nested = tried, metadata, is_nested
         self.folder = os.path.join(os.path.dirname(os.path.abspath(__file__)), name)
 
 
@@ -133,6 +135,23 @@ _ROWS = (
         forks=r"nvdiffrec",
     ),
     Library("vox2seq", "", modules=("vox2seq",), has="encode and decode"),
+    Library("diso", "0.1.4", modules=("diso",), has="DiffMC and DiffDMC"),
+    Library("torchmcubes", "", modules=("torchmcubes",), has="marching_cubes and grid_interp"),
+    Library("custom_rasterizer", "0.1", modules=("custom_rasterizer",), has="rasterize and interpolate"),
+    Library("custom_rasterizer_kernel", "", modules=("custom_rasterizer_kernel",), has="rasterize_image"),
+    Library(
+        "mesh_inpaint_processor",
+        "",
+        modules=("mesh_inpaint_processor",),
+        has="meshVerticeInpaint",
+        is_nested=True,
+    ),
+    Library("texture_baker", "0.0.1", modules=("texture_baker",), has="TextureBaker"),
+    Library("uv_unwrapper", "0.0.1", modules=("uv_unwrapper",), has="Unwrapper"),
+    Library(
+        "torch_cluster", "1.6.3", modules=("torch_cluster",), has="fps", forks=r"pytorch-cluster", tried="torch_cluster"
+    ),
+    Library("natten", "0.21.0", modules=("natten", "natten.functional"), has="na1d, na2d and na3d", tried="natten"),
 )
 LIBRARIES = {library.name: library for library in _ROWS}
 

@@ -15,7 +15,7 @@ _IMPORTING = "_find_and_load_unlocked"  # the function of importlib that carries
 
 def describe(name: str) -> str:
     """`name` is a full dotted name, such as kaolin.ops.spc."""
-    library = LIBRARIES[name.partition(".")[0]]
+    library = next(LIBRARIES[part] for part in name.split(".") if part in LIBRARIES)  # it may be a nested one
     return (
         f"any3d serves only part of {library.name}, and has no {name}. It has {library.has}. "
         f"Where the original runs, ANY3D_SKIP={library.name} leaves the name to it."

@@ -32,3 +32,17 @@ def pytorch3d() -> bool:
     half = meshes(torch.tensor([[[0.0, -9, 2], [0, 9, 2], [9, 0, 2]]]), torch.tensor([[[0, 1, 2]]])).to(_DEVICE)
     depth = rasterize(half, 128, faces_per_pixel=1)[1][0, ..., 0].cpu()
     return torch.allclose(depth, torch.tensor([2.0] * 64 + [-1.0] * 64))
+
+
+def natten() -> bool:
+    q = torch.randn(1, 5, 5, 2, 64)
+    heads = q.flatten(1, 2).transpose(1, 2)
+    want = torch.nn.functional.scaled_dot_product_attention(heads, heads, heads).transpose(1, 2).view(q.shape)
+    big = q.repeat(1, 2, 2, 1, 1).to(_DEVICE, _DTYPE)  # each window holds every token of `q` once
+    got = pkgutil.resolve_name("natten.functional:na2d")(big, big, big, 5)
+    return torch.allclose(got[:, :5, :5].float().cpu(), want, atol=2e-2)
+
+
+def torch_cluster() -> bool:
+    line = torch.tensor([[0.0], [1], [5], [9]], device=_DEVICE)
+    return pkgutil.resolve_name("torch_cluster:fps")(line, ratio=0.75, random_start=False).tolist() == [0, 3, 2]

@@ -39,7 +39,7 @@ class Extension(NamedTuple):
 
 
 BEHIND_OPTIONS = {
-    *("torch_cluster", "diso", "diffoctreerast", "torchsparse", "MinkowskiEngine", "tinycudann"),
+    *("diffoctreerast", "torchsparse", "MinkowskiEngine", "tinycudann"),
     *("fused_bilagrid", "flash_attn_3", "flash_attn_interface", "tensorrt"),
 }
 """Modules that programs need only for an option or a second back end, unless they import them at their start."""
@@ -47,7 +47,7 @@ BEHIND_OPTIONS = {
 _SPARSE = "sparse convolution, where spconv cannot be chosen instead"
 PYG = Extension(
     r"torch-(scatter|cluster|sparse|spline-conv)|pytorch-(scatter|cluster|sparse|spline-conv)|pyg-lib",
-    "torch_scatter torch_cluster torch_sparse torch_spline_conv pyg_lib",
+    "torch_scatter torch_sparse torch_spline_conv pyg_lib",
 )
 EXTENSIONS = (
     PYG,
@@ -60,12 +60,6 @@ EXTENSIONS = (
     Extension(r"pointnet2(-ops(-lib)?|-pytorch)", "pointnet2_ops"),
     Extension(r"pointops2?", "pointops pointops2"),
     Extension(r"cubvh", "cubvh"),
-    Extension(r"diso", "diso"),
-    Extension(r"torchmcubes", "torchmcubes"),
-    Extension(r"natten", "natten"),
-    Extension(r"custom-rasterizer(-kernel)?", "custom_rasterizer custom_rasterizer_kernel"),
-    Extension(r"texture-baker", "texture_baker"),
-    Extension(r"uv-unwrapper", "uv_unwrapper", "a C++ extension of PyTorch"),
     Extension(r"udf-ext", "udf_ext"),
     Extension(r"flash-att(n|ention)-[34]", "flash_attn_3 flash_attn_interface"),
     Extension(r"diff-surfel-rasterization", "diff_surfel_rasterization", "the rasterizer of 2D Gaussians"),
@@ -151,6 +145,8 @@ def blocks(what: str) -> Verdict:
 def _how_served(library: Library, version: str) -> str:
     if library.keeps:
         return f"replaced by the Python layer of {library.name} {library.version}, on any3d's kernels"
+    if library.name == "torch_cluster":  # most of its users want its graphs
+        return f"any3d serves only {library.has} of it; ANY3D_SKIP={library.name} leaves it to the original"
     return f"any3d serves {library.name}{forks.setting_for(library, version)}"
 
 

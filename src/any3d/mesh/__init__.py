@@ -4,6 +4,7 @@ from any3d.mesh.antialias import antialias
 from any3d.mesh.interpolate import interpolate
 from any3d.mesh.mip import Mip, build_mip
 from any3d.mesh.rasterize import DepthPeeler, rasterize
+from any3d.mesh.rasterize_unsnapped import rasterize_unsnapped
 from any3d.mesh.texture import texture
 from any3d.mesh.topology import Topology, build_topology
 
@@ -16,5 +17,6 @@ __all__ = [
     "build_topology",
     "interpolate",
     "rasterize",
+    "rasterize_unsnapped",
     "texture",
 ]

@@ -10,14 +10,6 @@ struct Point {
   float z;
 };
 
-// Inclusive bounds in pixels.
-struct Box {
-  int left, bottom, right, top;
-  DEVICE bool empty() const { return right < left || top < bottom; }
-  DEVICE int width() const { return right - left + 1; }
-  DEVICE int height() const { return top - bottom + 1; }
-};
-
 struct Viewport {
   int width, height;
 
@@ -44,14 +36,6 @@ struct Viewport {
 DEVICE i64 twice_area(Point a, Point b, Point c) {
   return (i64)(b.x - a.x) * (c.y - a.y) - (i64)(b.y - a.y) * (c.x - a.x);
 }
-
-DEVICE void swap_if(bool condition, Point& a, Point& b) {
-  const Point first = a;
-  a = {condition ? b.x : a.x, condition ? b.y : a.y, condition ? b.z : a.z};
-  b = {condition ? first.x : b.x, condition ? first.y : b.y, condition ? first.z : b.z};
-}
-
-DEVICE bool precedes(Point a, Point b) { return a.y < b.y || (a.y == b.y && a.x < b.x); }
 
 // Not negative on the inner side of an edge. x and y count pixels from the corner of a box. `Wide` must hold a product
 // of two of the triangle's extents in subpixels.

@@ -9,17 +9,13 @@ import torch
 from torch import Tensor
 
 from any3d.mesh.inputs import MAX_EXTENT, check_mesh
+from any3d.mesh.visibility import Drawing, count_tiles, plan_drawing
 from any3d.op import Op, Zeros, arguments, indices, long_indices, op, output, trained
-from any3d.op.arguments import check_limit, read_resolution, shape_error
+from any3d.op.arguments import read_resolution, shape_error
 from any3d.runtime import Program, allocator, upload
 
 _FORWARD = Program(Path(__file__).with_name("rasterize.hip"))
 _BACKWARD = Program(Path(__file__).with_name("rasterize_backward.hip"))
-
-_TILE_SIDE = 8
-_MAX_TILES_PER_IMAGE = 2**31
-_MAX_QUEUED_TILES = 2**40 - 1
-_MAX_ITEMS_PER_PASS = 2**23  # bounds the queue at 64 MB
 
 
 def rasterize(
@@ -89,8 +85,7 @@ class Rasterize(Op):
     def measure(self) -> None:
         read_resolution(self.name, (self.height, self.width), MAX_EXTENT)
         check_mesh(self.name, self.triangles, "pos", self.vertices)
-        self.tiles = -(-self.height // _TILE_SIDE) * -(-self.width // _TILE_SIDE)
-        check_limit(self.name, "the number of 8 x 8 tiles in resolution", self.tiles, _MAX_TILES_PER_IMAGE)
+        count_tiles(self.name, self.height, self.width)
         self.has_ranges = len(self.shapes["pos"]) == 2
         if self.has_ranges and "ranges" not in self.shapes:
             raise shape_error(self.name, "pos", "[batch, vertices, 4] unless ranges is given", self.shapes["pos"])
@@ -108,29 +103,13 @@ class Rasterize(Op):
         self.image = {"vertices_per_image": 0 if self.has_ranges else self.vertices, "pixels": self.pixels}
         self.resolve = _FORWARD.kernel("rasterize_resolve", self.device).bind(self.pixels, **self.scene, **self.image)
         self.new_image = allocator(self.shapes["rast"], torch.float32, self.device)
-        self.drawings: dict[int, tuple[Callable[[], Tensor], list[Callable[..., None]]]] = {}
-
-    def plan_drawing(self, items_per_image: int) -> tuple[Callable[[], Tensor], list[Callable[..., None]]]:
-        """What makes the visibility buffer, and the launches that draw into it.
-
-        Behind its pixels lie a tally for each pass, and then the queue of large triangles. Working in passes bounds
-        that queue in advance, so no count has to be read back.
-        """
-        small, large = (_FORWARD.kernel(f"rasterize_{name}", self.device) for name in ("small", "large"))
-        items, per_pass = self.batch * items_per_image, min(_MAX_ITEMS_PER_PASS, _MAX_QUEUED_TILES // self.tiles)
-        firsts, launches = range(0, items, per_pass), []
-        queue = self.pixels + len(firsts)
-        for tally, first in enumerate(firsts, self.pixels):
-            count = min(per_pass, items - first)
-            sizes = dict(self.scene, items_per_image=items_per_image, queue=queue, tally=tally, first_item=first)
-            launches.append(small.bind(count, **sizes, items=count))
-            launches.append(large.bind(min(2 * large.resident_threads, count * self.tiles * large.wave), **sizes))
-        return allocator((queue + min(items, per_pass),), torch.int64, self.device, zeroed=queue), launches
+        self.drawings: dict[int, Drawing] = {}
 
     def forward(self, pos: Tensor, tri: Tensor, ranges: Tensor | None, peeled: Tensor | None) -> dict[str, Any]:
         ranges, longest = self.read_ranges(ranges) if self.has_ranges else (None, self.triangles)
         if (drawing := self.drawings.get(longest)) is None:
-            self.drawings = {longest: (drawing := self.plan_drawing(longest))}
+            drawing = plan_drawing(_FORWARD, self.name, self.device, self.batch, longest, **self.scene)
+            self.drawings = {longest: drawing}
         new_cells, launches = drawing
         cells = new_cells()
         for draw in launches:

@@ -1,5 +1,6 @@
 """Clouds of points."""
 
+from any3d.points.farthest_points import farthest_points
 from any3d.points.knn_points import knn_points
 
-__all__ = ["knn_points"]
+__all__ = ["farthest_points", "knn_points"]

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from any3d.op.cases import Sample, case
+from any3d.points.farthest_points import FarthestPoints
 from any3d.points.knn_points import KnnPoints
 
 
@@ -21,3 +22,26 @@ def _case() -> Sample:
 def _tree_case() -> Sample:
     clouds = {"queries": torch.randn(2, 70, 3), "points": torch.randn(2, 301, 3)}
     return Sample({**clouds, "k": 4, "prefers_tree": True}, knn_points)
+
+
+def farthest_points(points: Tensor, counts: Tensor, starts: Tensor, first: Tensor) -> Tensor:
+    chosen = []
+    for count, start, end, row in zip(
+        counts.tolist(), starts[:-1].tolist(), starts[1:].tolist(), first.tolist(), strict=True
+    ):
+        cloud = points[start:end]
+        distances = cloud.new_full((len(cloud),), torch.inf)
+        for _ in range(count):
+            chosen.append(start + row)
+            distances = distances.minimum((cloud - cloud[row]).square().sum(1))
+            distances[row] = -1
+            row = int(distances.argmax())
+    return torch.tensor(chosen, dtype=torch.int64)
+
+
+@case(FarthestPoints, tolerance=0.0)
+def _farthest_case() -> Sample:
+    """Whole coordinates give ties, and leave no rounding to decide them."""
+    clouds = {"counts": [4, 0, 0, 6], "starts": [0, 4, 4, 10, 610], "first": [2, 0, 0, 555]}
+    points = torch.randint(9, (610, 3)).float()
+    return Sample({"points": points} | {name: torch.tensor(each) for name, each in clouds.items()}, farthest_points)

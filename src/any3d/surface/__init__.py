@@ -1,4 +1,4 @@
-"""Making and mending meshes: queries, repair, simplifying, remeshing, unwrapping and baking.
+"""Making and mending meshes: isosurfaces, queries, repair, simplifying, remeshing, unwrapping and baking.
 
 `vertices` is float [vertices, 3], and `faces` is integer [faces, 3], with at most 2^28 rows. Mixed winding, open edges,
 edges with more than two faces and empty meshes are normal input. An index out of range is an error.
@@ -12,7 +12,9 @@ from any3d.surface.components import components, split_creases, split_non_manifo
 from any3d.surface.dual_grid_quads import dual_grid_quads, dual_grid_to_mesh
 from any3d.surface.edges import edges
 from any3d.surface.fill_holes import fill_holes
+from any3d.surface.fill_vertices import fill_vertices
 from any3d.surface.inputs import Surface
+from any3d.surface.isosurface import dual_marching_cubes, marching_cubes
 from any3d.surface.keep_faces import keep_faces
 from any3d.surface.mesh_to_dual_grid import DualGrid, mesh_to_dual_grid
 from any3d.surface.normals import face_normals, vertex_normals
@@ -49,10 +51,13 @@ __all__ = [
     "components",
     "dual_grid_quads",
     "dual_grid_to_mesh",
+    "dual_marching_cubes",
     "edges",
     "face_normals",
     "fill_holes",
+    "fill_vertices",
     "keep_faces",
+    "marching_cubes",
     "mesh_to_dual_grid",
     "pair_edges",
     "remesh",

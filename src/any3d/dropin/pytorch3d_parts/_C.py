@@ -1,4 +1,4 @@
-"""`pytorch3d._C`, translated to `any3d.soft` and `any3d.points`. pytorch3d's own autograd functions call these."""
+"""`pytorch3d._C`, translated to any3d's ops. pytorch3d's own autograd functions call these."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from any3d import points, soft
+from any3d import points, soft, surface
 from any3d.points.knn_points import KnnPoints
 from any3d.primitives.segments import segment_ids
 from any3d.soft.alpha_blend import AlphaBlend
@@ -136,3 +136,20 @@ def _places(first_idxs: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """The batch of each packed row, and its place in that."""
     batches = segment_ids(first_idxs, count)
     return batches, torch.arange(count, device=first_idxs.device) - first_idxs[batches]
+
+
+def marching_cubes(vol: Tensor, isolevel: float) -> tuple[Tensor, Tensor, Tensor]:
+    """Its x is the volume's last axis. The caller welds by the third result, and ours are welded already."""
+    vertices, faces = surface.marching_cubes(vol, isolevel)
+    return vertices.flip(1), faces.long().flip(1), torch.arange(len(vertices), device=vol.device)
+
+
+def sample_farthest_points(clouds: Tensor, lengths: Tensor, counts: Tensor, firsts: Tensor, most: int = -1) -> Tensor:
+    """[clouds, the largest count], with -1 where a cloud is asked for fewer points, or has too few."""
+    places = torch.arange(max(clouds.shape[1], width := max(counts.tolist(), default=0)), device=clouds.device)
+    starts, counts = F.pad(lengths.cumsum(0), (1, 0)), counts.minimum(lengths)
+    rows = points.farthest_points(clouds[places[: clouds.shape[1]] < lengths[:, None]], counts, starts, firsts)
+    is_chosen = places[:width] < counts[:, None]
+    return torch.full_like(is_chosen, -1, dtype=torch.int64).masked_scatter(
+        is_chosen, rows - starts[:-1].repeat_interleave(counts)
+    )

@@ -6,6 +6,7 @@ They state what the kernels compute. The tests and `any3d doctor` compare the tw
 from any3d.mesh.twins.antialias import antialias
 from any3d.mesh.twins.interpolate import interpolate
 from any3d.mesh.twins.rasterize import rasterize, visible_ids
+from any3d.mesh.twins.rasterize_unsnapped import rasterize_unsnapped
 from any3d.mesh.twins.texture import build_mip, texture
 
-__all__ = ["antialias", "build_mip", "interpolate", "rasterize", "texture", "visible_ids"]
+__all__ = ["antialias", "build_mip", "interpolate", "rasterize", "rasterize_unsnapped", "texture", "visible_ids"]

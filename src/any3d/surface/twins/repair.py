@@ -1,14 +1,17 @@
 """Removing and adding faces. The twins of the removals give the mask of the faces that stay."""
 
+import itertools
+
 import torch
 from torch import Tensor
 
 from any3d.op.cases import Sample, case
 from any3d.surface.fill_holes import FillHoles
+from any3d.surface.fill_vertices import FillVertices
 from any3d.surface.keep_faces import KeepFaces
 from any3d.surface.removal import RemoveDegenerateFaces, RemoveDuplicateFaces, RemoveNonManifoldFaces, RemoveSmallParts
 from any3d.surface.twins import topology
-from any3d.surface.twins.scene import dirty
+from any3d.surface.twins.scene import dirty, torus
 
 
 def keep_faces(faces: Tensor, keep: Tensor) -> tuple[Tensor, Tensor]:
@@ -66,3 +69,30 @@ case(RemoveDuplicateFaces, tolerance=0.0)(lambda: Sample({"faces": dirty().faces
 case(RemoveNonManifoldFaces, tolerance=0.0)(lambda: Sample({"faces": dirty().faces}, remove_non_manifold_faces))
 case(RemoveSmallParts, tolerance=0.0)(lambda: Sample({**dirty()._asdict(), "min_area": 1e-3}, remove_small_parts))
 case(FillHoles, tolerance=1e-6)(lambda: Sample({**dirty()._asdict(), "max_perimeter": 0.65}, fill_holes))
+
+
+def fill_vertices(
+    vertices: Tensor, faces: Tensor, values: Tensor, known: Tensor, order: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    steps = ((~known).nonzero()[:, 0] if order is None else order).tolist()
+    values, known, failures = values.clone(), known.clone(), [0]
+    while sum(1 if now != before else -1 for before, now in itertools.pairwise(failures)) > -2:
+        failures.append(0)
+        for vertex in steps:
+            others = faces.roll(-1, 1)[faces == vertex]
+            others = others[known[others]]
+            if len(others):
+                weights = (vertices[others] - vertices[vertex]).norm(dim=1).clamp(min=1e-4) ** -2
+                values[vertex], known[vertex] = weights @ values[others] / weights.sum(), True
+            else:
+                failures[-1] += 1
+    return values, known
+
+
+@case(FillVertices)
+def _fill_vertices_case() -> Sample:
+    vertices, faces = torus(5, 3)
+    known = torch.arange(len(vertices)) >= len(vertices) - 2
+    return Sample(
+        {"vertices": vertices, "faces": faces, "values": torch.rand(len(vertices), 2), "known": known}, fill_vertices
+    )

@@ -1,0 +1,47 @@
+import math
+
+import diso
+import pytest
+import torch
+import torchmcubes
+from torch.testing import assert_close
+
+from any3d.dropin.pytorch3d_parts import _C
+from any3d.surface.twins.scene import area_and_volume
+from surface.test_isosurface import ball
+
+
+@pytest.mark.parametrize("value", [-1.0, 0.0, 1.0])
+def test_diso_gives_nothing_for_a_grid_on_one_side(value):
+    for extract, corners in (diso.DiffMC(), 3), (diso.DiffDMC(), 4):
+        vertices, faces = extract(torch.full((3, 3, 3), value))
+        assert (vertices.shape, faces.shape, faces.dtype) == ((0, 3), (0, corners), torch.int32)
+
+
+def test_disos_quads_are_those_that_it_cuts_and_float64_comes_back(fast_device):
+    grid = ball(9, 10, 11).to(fast_device, torch.float64).requires_grad_()
+    vertices, quads = diso.DiffDMC(torch.float64)(grid, return_quads=True)
+    pairs = diso.DiffDMC(torch.float64)(grid)[1].view(-1, 6)
+    assert [set(pair) for pair in pairs.tolist()] == [set(quad) for quad in quads.tolist()]
+    vertices.square().sum().backward()
+    assert vertices.dtype == grid.grad.dtype == torch.float64 and 0 < vertices.min() < vertices.max() < 1
+
+
+def test_diso_keeps_the_unused_vertices_on_which_hunyuan_centres_its_mesh(fast_device):
+    grid = ball(30, 30, 30, radius=0.4).roll(5, 0).to(fast_device)
+    vertices, faces = diso.DiffDMC()(grid.where(grid.abs() < 0.2, math.nan), normalize=False)
+    assert_close(vertices[faces], torch.Tensor.__getitem__(*diso.DiffDMC()(grid, normalize=False)))
+    assert vertices.isfinite().all() and vertices.amin(0).max() <= 0 and vertices.amax(0).min() >= 29
+
+
+@pytest.mark.parametrize("extract", [torchmcubes.marching_cubes, _C.marching_cubes])
+def test_x_is_the_last_axis_and_faces_look_at_the_higher_values(extract, fast_device):
+    vertices, faces = extract(ball(11, 21, 41).to(fast_device), 0.0)[:2]
+    assert_close(vertices.mean(0).cpu(), torch.tensor([20.0, 10, 5]), atol=0.1, rtol=0)
+    assert area_and_volume(vertices, faces)[1] > 0
+
+
+def test_grid_interp_holds_the_border_outside_the_grid(fast_device):
+    volume = torch.arange(24.0, device=fast_device).view(1, 4, 3, 2)
+    points = torch.tensor([[0.5, 1, 2.5], [9, 9, 9], [-5, 0, 3]], device=fast_device)
+    assert_close(torchmcubes.grid_interp(volume, points).cpu(), torch.tensor([[17.5], [23], [18]]))
