@@ -6,6 +6,7 @@ import torch
 import torchmcubes
 from torch.testing import assert_close
 
+from any3d import surface
 from any3d.dropin.pytorch3d_parts import _C
 from any3d.surface.twins.scene import area_and_volume
 from surface.test_isosurface import ball
@@ -45,3 +46,26 @@ def test_grid_interp_holds_the_border_outside_the_grid(fast_device):
     volume = torch.arange(24.0, device=fast_device).view(1, 4, 3, 2)
     points = torch.tensor([[0.5, 1, 2.5], [9, 9, 9], [-5, 0, 3]], device=fast_device)
     assert_close(torchmcubes.grid_interp(volume, points).cpu(), torch.tensor([[17.5], [23], [18]]))
+
+
+@pytest.mark.parametrize(
+    ("has_nans", "extract", "counts", "measures"),
+    [
+        (False, diso.DiffDMC, (3456, 7104), (2042.64, 1098.35)),
+        (True, diso.DiffDMC, (3540, 5696), (1615.19, 983.32)),
+        (False, diso.DiffMC, (3552, 7400), None),
+    ],
+)
+def test_noise_is_connected_as_the_original_connects_it(has_nans, extract, counts, measures, fast_device):
+    """The figures are those of diso 0.1.4 on an H100. The recordings have no side that could be connected two ways."""
+    noise = torch.randn(12, 13, 14)
+    noise = noise.where(torch.rand_like(noise) > 0.1, math.nan) if has_nans else noise
+    vertices, faces = extract()(noise.to(fast_device), normalize=False)
+    assert (len(vertices), len(faces)) == counts
+    assert measures is None or area_and_volume(vertices, faces).tolist() == pytest.approx(measures, abs=0.02)
+
+
+def test_torchmcubes_keeps_the_corners_below_apart_and_diso_those_above():
+    cell = torch.ones(2, 2, 2)
+    cell[0, 0, 0] = cell[0, 1, 1] = -1
+    assert len(torchmcubes.marching_cubes(cell, 0.0)[1]) == 2 and len(surface.marching_cubes(cell).faces) == 4

@@ -121,7 +121,7 @@ def meshes():
         o_voxel.postprocess.to_glb(mesh.vertices, mesh.faces, *voxels, **sizes).export(f"{name}.glb")
         check_glb(f"{name}.glb")
         drawn = draw_textured(f"{name}.glb", views_around(4), len(frames["mask"][0]), 1.4)[0].cpu()
-        save_rows(f"{name}.png", *(results[name][key] / 255 for key in keys[:3]), drawn.flip(1, 2))
+        save_rows(f"{name}.png", *(results[name][key] / 255 for key in keys[:3]), drawn)
     torch.save(results, "frames.pt")
     for name, want in torch.load(args.against / "frames.pt").items() if args.against else ():
         for key in "shaded", "normal", "base_color":

@@ -74,7 +74,7 @@ def _add_unlisted(plan: Plan, module: str, use: _Use) -> None:
 
 
 def _add_own_extension(plan: Plan, script: Path, name: str) -> None:
-    is_named = any(name in canonicalize_name(text) for text in plan.dropped)
+    is_named = any(re.search(rf"\b{re.escape(name)}\b", canonicalize_name(text)) for text in plan.dropped)
     if not is_named and not packages.library_named((name,)) and not packages.extension_named((name,)):
         plan.dropped[script.as_posix()] = sources.CUDA_FOLDER
 

@@ -1,4 +1,4 @@
-"""The 256 cases of marching cubes, from one rule: on each side of a cell, corners below the level are kept apart.
+"""The 256 cases of marching cubes, from one rule: on each side of a cell, corners above the level are kept apart.
 
 A side's segments depend on its own four corners alone, so neighbouring cells agree, and the surface has no cracks.
 
@@ -42,8 +42,8 @@ def patches(case: int) -> list[list[int]]:
     for corners, edges in zip(_CORNERS_OF_SIDES, _EDGES_OF_SIDES, strict=True):
         is_below = [case >> corner & 1 for corner in corners * 2]
         for i in range(4):
-            if is_below[i + 1] and not is_below[i]:  # the side's border goes below here, until it comes up again
-                following[edges[i]] = edges[(is_below.index(0, i + 1) - 1) % 4]
+            if is_below[i] and not is_below[i + 1]:  # the side's border comes up here, until it goes below again
+                following[edges[(is_below.index(1, i + 1) - 1) % 4]] = edges[i]
     loops = []
     while following:
         loop = [min(following)]
@@ -53,8 +53,10 @@ def patches(case: int) -> list[list[int]]:
     return loops
 
 
-def triangles(case: int) -> list[Triangle]:
+def triangles(case: int, parts_below: bool = False) -> list[Triangle]:
     """Each patch is cut so that no diagonal lies in a side, where the next cell could lay the same one."""
+    if parts_below:  # the opposite rule, which is that of the classic table
+        return [(c, b, a) for a, b, c in triangles(255 - case)]
     return [each for loop in patches(case) for each in max(_triangulations(loop), key=_area)]
 
 
@@ -93,11 +95,11 @@ def _packed(values: list[int], bits: int) -> int:
 
 
 @functools.cache
-def case_table(device: torch.device) -> Tensor:
+def case_table(device: torch.device, parts_below: bool) -> Tensor:
     """int64 [256, 2], which `Case` in isosurface.h unpacks."""
     rows = []
     for case in range(256):
         masks, side = [sum(1 << edge for edge in loop) for loop in patches(case)], tunnel(case)
-        corners = [edge for triangle in triangles(case) for edge in triangle]
+        corners = [edge for triangle in triangles(case, parts_below) for edge in triangle]
         rows.append([_packed(corners, 4), _packed(masks, 12) | (0 if side is None else side + 1) << 48])
     return torch.tensor(rows, device=device)

@@ -65,14 +65,16 @@ KERNEL isosurface_sites(const u64* __restrict__ below, const u64* __restrict__ u
 KERNEL marching_cubes(const u64* __restrict__ below, const u64* __restrict__ unknown, const u64* __restrict__ site_bits,
                       const i64* __restrict__ starts, const i64* __restrict__ keys, const u64* __restrict__ table,
                       int* __restrict__ states, i64* __restrict__ firsts, i64* __restrict__ recipes,
-                      int* __restrict__ faces, i64 count, int size_x, int size_y, int size_z) {
+                      int* __restrict__ faces, i64 count, int size_x, int size_y, int size_z, int parts_below) {
   const i64 site = thread_index();
   if (site >= count) return;
   const Lattice lattice = {size_x, size_y, size_z, 0};
   const Sites sites = {lattice, site_bits, starts};
   const Place cell = lattice.place_of(keys[site]);
-  const int signs = lattice.corner_bits(below, cell);
-  const int crossed = known_crossings(signs, lattice.corner_bits(unknown, cell));
+  // An unknown corner joins the side whose corners are kept apart, so that it draws no known patch into its own.
+  const int unknowns = lattice.corner_bits(unknown, cell);
+  const int signs = lattice.corner_bits(below, cell) & ~(parts_below ? 0 : unknowns);
+  const int crossed = known_crossings(signs, unknowns);
   const int own = crossed & (1 << own_edge(0) | 1 << own_edge(1) | 1 << own_edge(2));
 
   const Case shape = Case::of(table, lattice.has_cell(cell) ? signs : 0);
@@ -181,7 +183,7 @@ struct End {
 DEVICE float crossing_share(const End& start, const End& end) {
   if (is_finite(start.height) && is_finite(end.height))
     return clamp(start.height / (start.height - end.height), 0.f, 1.f);
-  if (start.height != start.height || end.height != end.height) return 0.f;
+  if (start.height != start.height || end.height != end.height) return 1.f;  // where diso puts it
   return is_finite(start.height) ? 0.f : is_finite(end.height) ? 1.f : .5f;
 }
 

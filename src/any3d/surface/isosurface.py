@@ -34,7 +34,7 @@ def marching_cubes(
         offsets: [x, y, z, 3], which move the grid's points.
         closed: Whether to put a layer of `level + 1` round the grid, which closes the surface there.
     """
-    return Surface(*MarchingCubes.call(values, offsets, float(level), bool(closed)))
+    return Surface(*MarchingCubes.call(values, offsets, float(level), bool(closed), False))
 
 
 def dual_marching_cubes(
@@ -85,7 +85,7 @@ class _Isosurface(Op):
         states = empty(count, dtype=torch.int32, device=self.device)
 
         def visit(firsts: Tensor, recipes: Tensor | None = None, faces: Tensor | None = None) -> None:
-            arguments = case_table(self.device), states, firsts, recipes, faces, count
+            arguments = case_table(self.device, more.get("parts_below", False)), states, firsts, recipes, faces, count
             _KERNELS.launch(self.name, count, sites[0], *sites[1:], *arguments, **self.sizes, **more)
 
         firsts = OrderedLists(2 * count, self.device).count(visit)
@@ -132,11 +132,12 @@ _VERTICES, _RECIPES = output("?vertices 3"), output("?vertices", torch.int64, ke
 @op(
     "marching_cubes",
     **_GRID,
+    parts_below=False,  # whether the corners that are kept apart on a cell's side are those below the level
     returns={"vertices": _VERTICES, "faces": output("?faces 3", torch.int32), "recipes": _RECIPES},
 )
 class MarchingCubes(_Isosurface):
     def forward(self, values: Tensor, offsets: Tensor | None, level: float) -> dict[str, Tensor]:
-        recipes, faces = self.connect(self.find_sites(values, level, False), 3)
+        recipes, faces = self.connect(self.find_sites(values, level, False), 3, parts_below=self.parts_below)
         return {"vertices": self.place(values, offsets, recipes, level), "faces": faces, "recipes": recipes}
 
 

@@ -6,7 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from any3d import points, soft, surface
+from any3d import points, soft
+from any3d.dropin.torchmcubes import marching_cubes as marching_cubes_by_last_axis
 from any3d.points.knn_points import KnnPoints
 from any3d.primitives.segments import segment_ids
 from any3d.soft.alpha_blend import AlphaBlend
@@ -139,9 +140,9 @@ def _places(first_idxs: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 
 def marching_cubes(vol: Tensor, isolevel: float) -> tuple[Tensor, Tensor, Tensor]:
-    """Its x is the volume's last axis. The caller welds by the third result, and ours are welded already."""
-    vertices, faces = surface.marching_cubes(vol, isolevel)
-    return vertices.flip(1), faces.long().flip(1), torch.arange(len(vertices), device=vol.device)
+    """The caller welds by the third result, and ours are welded already."""
+    vertices, faces = marching_cubes_by_last_axis(vol, isolevel)
+    return vertices, faces.long(), torch.arange(len(vertices), device=vol.device)
 
 
 def sample_farthest_points(clouds: Tensor, lengths: Tensor, counts: Tensor, firsts: Tensor, most: int = -1) -> Tensor:

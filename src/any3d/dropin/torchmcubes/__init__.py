@@ -3,15 +3,15 @@
 import torch
 from torch import Tensor
 
-from any3d import surface
 from any3d.op.arguments import FLOATS, check_tensor, shape_error
+from any3d.surface.isosurface import MarchingCubes
 
 __all__ = ["grid_interp", "marching_cubes"]
 
 
 def marching_cubes(vol: Tensor, thresh: float) -> tuple[Tensor, Tensor]:
     with torch.no_grad():
-        vertices, faces = surface.marching_cubes(vol, thresh)
+        vertices, faces = MarchingCubes.call(vol, None, float(thresh), False, True)
     return vertices.flip(1), faces.flip(1)  # the first is a mirror image, whose winding the second turns back
 
 

@@ -25,12 +25,12 @@ def _edge(cell: Place, number: int) -> Edge:
 
 
 class _Grid:
-    def __init__(self, values: Tensor, offsets: Tensor | None, level: float, closed: bool) -> None:
+    def __init__(self, values: Tensor, offsets: Tensor | None, level: float, closed: bool, nan: float) -> None:
         offsets = values.new_zeros(*values.shape, 3) if offsets is None else offsets
         self.heights = F.pad(values - level, [int(closed)] * 6, value=1)
         points = torch.cartesian_prod(*map(torch.arange, self.heights.shape)).view(*self.heights.shape, 3)
         self.points = points - int(closed) + F.pad(offsets, [0, 0] + [int(closed)] * 6)
-        below = (~(self.heights >= 0)).numpy()
+        below = (self.heights.nan_to_num(nan) < 0).numpy()
         cells = itertools.product(*(range(side - 1) for side in below.shape))
         self.cases = {cell: sum(int(below[_moved(cell, c)]) << c for c in range(8)) for cell in cells}
 
@@ -48,14 +48,14 @@ class _Grid:
 
     def crossings(self, edges: list[Edge]) -> Tensor:
         heights, (start, end) = self.at_ends(self.heights, edges), self.at_ends(self.points, edges)
-        low, high = heights.where(~heights.isnan().any(0), heights.new_tensor([[0], [1]]))
+        low, high = heights.where(~heights.isnan().any(0), heights.new_tensor([[1], [0]]))
         return start.lerp(end, (low / (low - high))[:, None])
 
 
 def marching_cubes(
     values: Tensor, offsets: Tensor | None = None, level: float = 0.0, closed: bool = False
 ) -> tuple[Tensor, Tensor]:
-    grid = _Grid(values, offsets, level, closed)
+    grid = _Grid(values, offsets, level, closed, nan=1)
     rows, triangles = {edge: row for row, edge in enumerate(grid.crossed)}, functools.cache(cube_cases.triangles)
     faces = [
         [rows.get(_edge(cell, e), -1) for e in each] for cell, signs in grid.cases.items() for each in triangles(signs)
@@ -66,7 +66,7 @@ def marching_cubes(
 def dual_marching_cubes(
     values: Tensor, offsets: Tensor | None = None, level: float = 0.0, closed: bool = False, corners: int = 3
 ) -> tuple[Tensor, Tensor]:
-    grid, quads = _Grid(values, offsets, level, closed), []
+    grid, quads = _Grid(values, offsets, level, closed, nan=-1), []
     for start, axis in grid.crossed:
         after, last = 1 << (axis + 1) % 3, 1 << (axis + 2) % 3
         cells = [_moved(start, corner, -1) for corner in (0, after, after | last, last)]

@@ -28,7 +28,7 @@ def grid_sample_3d(
     check_tensor("grid_sample_3d", "grid", grid, feats.device, ALL_FLOATS)
     arguments = as_indices(coords), *read_shape("grid_sample_3d", shape)
     sites = _tables.get(feats)
-    if sites is None or not sites.matches(*arguments):
+    while sites is None or not sites.matches(*arguments):  # a new table too, so that one call compiles everything
         _tables[feats] = sites = sparse.Sites(*arguments)
     points = grid.detach().float()
     if mode == "nearest":
