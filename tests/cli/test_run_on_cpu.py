@@ -52,6 +52,11 @@ with torch.cuda.device(0), torch.autocast("cuda"):
     assert (x @ x).dtype == torch.half
 checkpoint(lambda y: y * torch.full((1,), 2.0, device="cuda"), x.requires_grad_(), use_reentrant=True).sum().backward()
 assert (x.grad == 2).all()
+assert torch.range(3, 0, -2, device="cuda").tolist() == [3, 1]
+layer, picture = torch.nn.Conv2d(2, 2, 3).cuda(), torch.rand(1, 2, 5, 5)
+want, got = layer(picture), layer.half()(picture.half())
+got.sum().backward()
+assert got.dtype == layer.bias.grad.dtype == torch.half and torch.allclose(got.float(), want, atol=3e-3)
 
 triangle = torch.tensor([[[-1, -1, 0, 1], [3, -1, 0, 1], [-1, 3, 0, 1.0]]]).cuda(), torch.tensor([[0, 1, 2]]).cuda()
 assert dr.rasterize(dr.RasterizeCudaContext("cuda"), *triangle, (4, 4))[0][..., 3].all()

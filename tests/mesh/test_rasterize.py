@@ -1,4 +1,3 @@
-import importlib
 import itertools
 
 import numpy as np
@@ -177,7 +176,6 @@ def test_a_triangle_that_only_rounding_gives_area_has_finite_outputs(device):
 def test_work_split_into_passes_gives_the_same_image(device, monkeypatch):
     pos, tri = scenes.torus(device, views=3, distance=1.3)
     whole = ids_of(pos, tri, (100, 100))
-    module = importlib.import_module("any3d.mesh.rasterize")
     monkeypatch.setattr("any3d.mesh.visibility._MAX_ITEMS_PER_PASS", 100)
     OPS["rasterize"].cache_clear()
     in_passes = ids_of(pos, tri, (100, 100))

@@ -13,6 +13,7 @@ from torch.overrides import TorchFunctionMode
 from any3d.patches import cpu_as_gpu
 
 _CPU = torch.device("cpu")
+_HALVES = torch.float16, torch.bfloat16
 
 
 def redirect() -> None:
@@ -23,6 +24,7 @@ def redirect() -> None:
     torch.Generator = _Generator  # type: ignore[misc]
     torch.serialization.register_package(0, lambda _: None, lambda data, place: data if _is_cuda(place) else None)
     _redirect_default_type()
+    _redirect_range()
     cpu_as_gpu.replace_torch_cuda()
 
 
@@ -55,7 +57,18 @@ class _Redirect(TorchFunctionMode):
         if "device" in kwargs:
             kwargs["device"] = _moved(kwargs["device"])
         kwargs.pop("pin_memory", None)
+        if func is torch.conv2d and len(args) > 1 and args[0].dtype is args[1].dtype and args[0].dtype in _HALVES:
+            return _in_float32(func, args, kwargs)
         return func(*args, **kwargs)
+
+
+def _in_float32(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> torch.Tensor:
+    """Most CPUs take forty times as long for a convolution in half precision, and a diffusion model seems to hang."""
+
+    def widened(value: Any) -> Any:
+        return value.float() if isinstance(value, torch.Tensor) else value
+
+    return func(*map(widened, args), **{name: widened(value) for name, value in kwargs.items()}).to(args[0].dtype)
 
 
 def _follow_into_threads() -> None:
@@ -99,6 +112,17 @@ def _redirect_default_type() -> None:
         set_type(t.replace(".cuda.", ".") if isinstance(t, str) else t)
 
     torch.set_default_tensor_type = on_cpu
+
+
+def _redirect_range() -> None:
+    """It is the one factory that no mode is shown."""
+    count = torch.range
+
+    @functools.wraps(count)
+    def on_cpu(*args: Any, device: Any = None, **kwargs: Any) -> torch.Tensor:
+        return count(*args, device=_moved(device), **kwargs)
+
+    torch.range = on_cpu
 
 
 class _AnyGenerator(type(torch.Generator)):  # type: ignore[misc]
