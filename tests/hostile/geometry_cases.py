@@ -1,6 +1,7 @@
 import torch
 
 from any3d import geometry
+from any3d import points as any3d_points
 from any3d.dropin.pytorch3d_parts import _C
 from any3d.light.twins import random_lobes
 from any3d.soft.twins import random_faces
@@ -72,3 +73,9 @@ def knn_points():
 def sg_inner_product():
     lobes, lights = (geometry.Lobes(*map(floats, random_lobes(size(most)))) for most in pick((600, 5), (5, 600)))
     backward(geometry.sg_inner_product(lobes, lights))
+
+
+def farthest_points():
+    cloud = torch.randn(size(40), extent(4)) * scalar(1.0)
+    chosen = any3d_points.farthest_points(cloud, size(len(cloud) + 1))
+    assert len(chosen.unique()) == len(chosen)

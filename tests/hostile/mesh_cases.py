@@ -5,7 +5,7 @@ import torch
 from any3d import mesh
 from any3d.mesh import shapes
 from hostile import values
-from hostile.values import backward, extent, flip, floats, indices, noise, pick, size, some, variant
+from hostile.values import backward, extent, flip, floats, indices, noise, pick, scalar, size, some, variant
 
 
 def _scene():
@@ -145,3 +145,11 @@ def rasterize_with_repeatable_sums():
         backward(*mesh.rasterize(floats(pos), indices(tri, pos.shape[1]), resolution))
     finally:
         torch.use_deterministic_algorithms(False)
+
+
+def rasterize_unsnapped():
+    count, image = size(20), (extent(40), extent(40))
+    pos, tri = floats(torch.randn(size(2), count, 4)), indices(torch.randint(max(count, 1), (size(30), 3)), count)
+    options = {"viewport": pick(None, [scalar(9.0) for _ in range(4)]), "near": scalar(-1.0), "depth_step": scalar(0.1)}
+    ids, weights = mesh.rasterize_unsnapped(pos, tri, image, **options)
+    assert ((ids >= 0) & (ids <= len(tri))).all() and weights.isfinite().all()

@@ -108,3 +108,18 @@ def cube_maps():
 def fill_unknown():
     picture = noise(size(9), size(9), size(3))
     image.fill_unknown(picture, torch.rand(picture.shape[:2]) < 0.3)
+
+
+def isosurfaces():
+    shape = size(4), size(4), pick(size(5), 63, 65)
+    grid = floats(torch.randn(shape)), pick(0.0, scalar(0.5)), pick(None, floats(torch.randn(*shape, 3)))
+    for extract in surface.marching_cubes, surface.dual_marching_cubes:
+        vertices, faces = extract(*grid, closed=flip())
+        assert ((faces >= 0) & (faces < len(vertices))).all()
+        backward(vertices)
+
+
+def fill_vertices():
+    vertices, faces = _mesh()
+    values, known = floats(torch.rand(len(vertices), size(3))), torch.rand(len(vertices)) < 0.2
+    assert surface.fill_vertices(vertices, faces, values, known)[1][known].all()

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 RUN = [sys.executable, "-m", "any3d", "run", *([] if torch.cuda.is_available() else ["--cpu"])]
+DRIVERS = sorted(path.stem.removeprefix("drive_") for path in Path(__file__).parent.glob("drive_*.py"))
 
 
 def folder(name):
@@ -17,7 +18,7 @@ def folder(name):
     return Path(os.environ[variable]).resolve()
 
 
-@pytest.mark.parametrize("name", ["trellis", "trellis_example", "trellis2", "sam3d", "embodiedgen", "instantmesh"])
+@pytest.mark.parametrize("name", DRIVERS)
 @pytest.mark.timeout(7200)
 def test_its_driver_passes(name, tmp_path):
     driver = Path(__file__).with_name(f"drive_{name}.py")
