@@ -17,7 +17,7 @@ LAYERS = [
     "op",
     "primitives patches",
     "custom",
-    "sparse attention points image",
+    "sparse attention points image fields",
     "mesh soft",
     "splat light surface",
     "geometry files",

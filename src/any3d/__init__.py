@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = ["Graph", "Kernel", "Session", "__version__", "capture", "install", "is_available", "register_op"]
 
-FAMILIES = ("mesh", "soft", "splat", "sparse", "attention", "points", "light", "image", "surface")
+FAMILIES = ("mesh", "soft", "splat", "sparse", "attention", "points", "light", "image", "surface", "fields")
 """The packages of ops. Each has a module `twins`, with the references and the cases of its ops."""
 
 

@@ -72,6 +72,43 @@ def diff_gaussian(t, o):
     return dict(zip(("color", "radii", "depth", "alpha"), result, strict=False))
 
 
+def surfel_inria(t, o):
+    from diff_surfel_rasterization import GaussianRasterizationSettings, GaussianRasterizer
+
+    camera = ("bg", "viewmatrix", "projmatrix", "campos")
+    settings = GaussianRasterizationSettings(prefiltered=False, debug=False, **o, **{k: t[k] for k in camera})
+    color, radii, maps = GaussianRasterizer(settings)(**{k: v for k, v in t.items() if k not in camera})
+    parts = maps.split([1, 1, 3, 1, 1])
+    return {
+        "color": color,
+        "radii": radii,
+        **dict(zip(("depth", "alpha", "normal", "median", "distortion"), parts, strict=True)),
+    }
+
+
+def surfel_gsplat(t, o):
+    from gsplat import rasterization_2dgs
+
+    colors, alphas, normals, _, distortion, median, meta = rasterization_2dgs(**t, **o)
+    radii = meta["radii"] * (meta["radii"] > 0).all(-1, keepdim=True)
+    out = {"colors": colors, "alphas": alphas, "normals": normals, "median": median, "radii": radii}
+    return out | ({"distortion": distortion} if o.get("distloss") else {})
+
+
+def unscented(t, o):
+    from gsplat import rasterization
+
+    colors, alphas, meta = rasterization(**t, **o, packed=False, with_ut=True)
+    return {"colors": colors, "alphas": alphas, "radii": meta["radii"] * (meta["radii"] > 0).all(-1, keepdim=True)}
+
+
+def ssim(t, o):
+    import fused_ssim
+
+    measure = fused_ssim.fused_ssim if t["img1"].dim() == 4 else fused_ssim.fused_ssim3d
+    return {"ssim": measure(t["img1"], t["img2"], **o)[None]}
+
+
 def sparse_net(t, o):
     """Output rows come sorted by coordinate, since spconv leaves the order of a strided layer's rows open."""
     import spconv.pytorch as spconv

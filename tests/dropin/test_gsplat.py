@@ -171,14 +171,8 @@ def test_relocated_copies_together_keep_the_opacity_and_the_cross_section(device
 
 
 def test_what_is_not_supported_says_so_and_starts_no_build():
-    inputs = scene("cpu")
-    for call in (
-        lambda: gsplat.rasterization(*inputs, *SIZE, packed=False, with_ut=True),
-        lambda: gsplat.rasterization(*inputs, *SIZE, packed=False, with_eval3d=True),
-        lambda: gsplat.rasterization_2dgs(*inputs, *SIZE),
-    ):
-        with pytest.raises(NotImplementedError, match="any3d does not support gsplat's"):
-            call()
+    with pytest.raises(NotImplementedError, match="not its compiled projection_2dgs_fused_fwd"):
+        sys.modules["gsplat.cuda._backend"]._C.projection_2dgs_fused_fwd()
     assert not hasattr(sys.modules["gsplat.cuda._backend"], "load_extension")
 
 

@@ -173,10 +173,10 @@ def test_each_served_library_is_left_out_unless_it_is_skipped(library, plan, mon
         ("graphdeco-inria/diff-gaussian-rasterization", Kind.SERVED, "serves diff_gaussian_rasterization$"),
         ("ashawkey/diff-gaussian-rasterization.git@d986da0", Kind.SERVED, "run the program with ANY3D_DGR=depth"),
         ("someone/diff-gaussian-rasterization", Kind.SERVED, "if the program unpacks four"),
-        ("JonathonLuiten/diff-gaussian-rasterization-w-depth.git", Kind.BLOCKS, "other outputs"),
-        ("a/diff-gaussian-rasterization-w-depth#egg=diff_gaussian_rasterization", Kind.BLOCKS, "other outputs"),
+        ("JonathonLuiten/diff-gaussian-rasterization-w-depth.git", Kind.SERVED, "serves diff_gaussian_rasterization$"),
+        ("a/diff-gaussian-rasterization-w-pose#egg=diff_gaussian_rasterization", Kind.BLOCKS, "other outputs"),
         ("ingra14m/depth-diff-gaussian-rasterization", Kind.BLOCKS, "other outputs"),
-        ("hbb1/diff-surfel-rasterization", Kind.BLOCKS, "2D Gaussians"),
+        ("hbb1/diff-surfel-rasterization", Kind.SERVED, "serves diff_surfel_rasterization$"),
         ("JeffreyXiang/nvdiffrec.git@renderutils", Kind.SERVED, "serve"),
     ],
 )

@@ -59,7 +59,7 @@ def test_opcheck(name, fast_device):
     for key in case.trained(sample):
         arguments[key].requires_grad_()
     parts = ["test_schema", "test_autograd_registration", "test_faketensor", "test_aot_dispatch_dynamic"]
-    if case.op.name in ("project", "rasterize_fragments"):
+    if case.op.name in ("project", "project_surfels", "rasterize_fragments", "rasterize_points"):
         parts.pop()  # it adds all outputs into the first one's sum, which fails where that is an integer
     report = torch.library.opcheck(getattr(torch.ops.any3d, case.op.name), tuple(arguments.values()), test_utils=parts)
     assert set(report.values()) == {"SUCCESS"}

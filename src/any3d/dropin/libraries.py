@@ -65,7 +65,7 @@ _ROWS = (
         "gsplat",
         "1.5.3",
         modules=("gsplat", "gsplat.distributed"),
-        has="3D Gaussians, without 2DGS, with_ut and with_eval3d",
+        has="3D and 2D Gaussians, with every lens and their stages",
         keeps="gsplat==1.5.3",
         replaces={"gsplat.cuda._backend": "backend"},  # the original starts a build when it runs
         overlays={"gsplat.cuda._wrapper": "stages", "gsplat.rendering": "rendering", "gsplat.distributed": "launcher"},
@@ -75,7 +75,12 @@ _ROWS = (
         "",
         modules=("diff_gaussian_rasterization",),
         has="the rasterizer and its settings, in the flavours of the common forks",
+        forks=r"diff-gaussian-rasterization-w-depth",
     ),
+    Library(
+        "diff_surfel_rasterization", "", modules=("diff_surfel_rasterization",), has="the rasterizer and its settings"
+    ),
+    Library("fused_ssim", "", modules=("fused_ssim",), has="fused_ssim and fused_ssim3d"),
     Library("simple_knn", "", modules=("simple_knn._C",), has="distCUDA2"),
     Library(
         "spconv",
@@ -149,7 +154,34 @@ _ROWS = (
     Library("texture_baker", "0.0.1", modules=("texture_baker",), has="TextureBaker"),
     Library("uv_unwrapper", "0.0.1", modules=("uv_unwrapper",), has="Unwrapper"),
     Library(
-        "torch_cluster", "1.6.3", modules=("torch_cluster",), has="fps", forks=r"pytorch-cluster", tried="torch_cluster"
+        "torch_cluster",
+        "1.6.3",
+        modules=("torch_cluster",),
+        has="fps, knn, radius, nearest, grid_cluster and the two graphs",
+        forks=r"pytorch-cluster",
+        tried="torch_cluster",
+    ),
+    Library(
+        "torch_scatter",
+        "2.1.2",
+        modules=("torch_scatter", "torch_scatter.composite"),
+        has="every scatter, segment and gather function",
+        forks=r"pytorch-scatter",
+        tried="torch_scatter",
+    ),
+    Library(
+        "pointnet2_ops",
+        "3.0.0",
+        modules=("pointnet2_ops._ext", "pointnet2_ops.pointnet2_utils"),
+        has="_ext and pointnet2_utils",
+        forks=r"pointnet2(-ops-lib|-pytorch)?",
+    ),
+    Library(
+        "tinycudann",
+        "1.7",
+        modules=("tinycudann",),
+        has="Encoding, Network and NetworkWithInputEncoding",
+        forks=r"tiny-cuda-nn",
     ),
     Library("natten", "0.21.0", modules=("natten", "natten.functional"), has="na1d, na2d and na3d", tried="natten"),
 )

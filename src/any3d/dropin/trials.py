@@ -46,3 +46,8 @@ def natten() -> bool:
 def torch_cluster() -> bool:
     line = torch.tensor([[0.0], [1], [5], [9]], device=_DEVICE)
     return pkgutil.resolve_name("torch_cluster:fps")(line, ratio=0.75, random_start=False).tolist() == [0, 3, 2]
+
+
+def torch_scatter() -> bool:
+    values, groups = torch.tensor([1.0, 5, 3], device=_DEVICE), torch.tensor([0, 0, 1], device=_DEVICE)
+    return pkgutil.resolve_name("torch_scatter:scatter_max")(values, groups)[1].tolist() == [1, 2]

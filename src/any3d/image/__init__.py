@@ -1,5 +1,6 @@
 """Pictures and textures."""
 
 from any3d.image.fill_unknown import fill_unknown
+from any3d.image.ssim import ssim
 
-__all__ = ["fill_unknown"]
+__all__ = ["fill_unknown", "ssim"]

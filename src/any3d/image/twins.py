@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from any3d.image.fill_unknown import FillUnknown
+from any3d.image.ssim import Ssim
 from any3d.op.cases import Sample, case
 
 
@@ -23,3 +24,22 @@ def fill_unknown(image: Tensor, known: Tensor) -> Tensor:
 @case(FillUnknown)
 def _case() -> Sample:
     return Sample({"image": torch.rand(13, 22, 3), "known": torch.rand(13, 22) < 0.1}, fill_unknown)
+
+
+def ssim(a: Tensor, b: Tensor) -> Tensor:
+    bell = (-((torch.arange(11).to(a) - 5) ** 2) / 4.5).exp()
+
+    def blurred(values: Tensor) -> Tensor:
+        for axis in range(2, values.ndim):
+            windows = torch.nn.functional.pad(values.movedim(axis, -1), (5, 5)).unfold(-1, 11, 1)
+            values = (windows @ bell / bell.sum()).movedim(-1, axis)
+        return values
+
+    mean_a, mean_b = blurred(a), blurred(b)
+    variances, covariance = blurred(a * a + b * b) - mean_a**2 - mean_b**2, blurred(a * b) - mean_a * mean_b
+    return (2 * mean_a * mean_b + 1e-4) / (mean_a**2 + mean_b**2 + 1e-4) * (2 * covariance + 9e-4) / (variances + 9e-4)
+
+
+@case(Ssim)
+def _ssim_case() -> Sample:
+    return Sample({"a": torch.rand(1, 2, 19, 35), "b": torch.rand(1, 2, 19, 35)}, ssim)

@@ -6,6 +6,7 @@ from pathlib import Path
 from any3d.dropin.libraries import Library
 
 _NAME = "diff-gaussian-rasterization"
+_SPLATAM = f"{_NAME}-w-depth"
 _DEPTH = "; run the program with ANY3D_DGR=depth, since this fork also returns depth and alpha"
 _UNKNOWN = "; if the program unpacks four outputs from it, run it with ANY3D_DGR=depth"
 _TWO_OR_THREE_OUTPUTS = re.compile(r"graphdeco-inria|autonomousvision|mip-splatting", re.IGNORECASE)
@@ -15,14 +16,14 @@ def unserved_fork(names: tuple[str, ...], source: str) -> str | None:
     """What this is, if it is a fork with an interface that we do not serve."""
     renamed = any(_NAME in name and name != _NAME for name in names)
     is_port = any(re.fullmatch(rf"(amd|rocm)-{_NAME}|{_NAME}-(rocm|hip|amd|windows|cu\d+)", name) for name in names)
-    if (renamed and not is_port) or (_NAME in names and "slothfulxtx" in source):
+    if (renamed and not is_port and _SPLATAM not in names) or (_NAME in names and "slothfulxtx" in source):
         return "a fork of the Gaussian rasterizer with other outputs than any3d's flavours have"
     return None
 
 
 def setting_for(library: Library, source: str) -> str:
     """The end of a sentence that says what must be set for this fork. `source` is its URL, path or version."""
-    if _NAME not in library.distributions or _TWO_OR_THREE_OUTPUTS.search(source):
+    if _NAME not in library.distributions or _TWO_OR_THREE_OUTPUTS.search(source) or _SPLATAM in source:
         return ""
     if "ashawkey" in source:
         return _DEPTH

@@ -39,7 +39,7 @@ class Extension(NamedTuple):
 
 
 BEHIND_OPTIONS = {
-    *("diffoctreerast", "torchsparse", "MinkowskiEngine", "tinycudann"),
+    *("diffoctreerast", "torchsparse", "MinkowskiEngine"),
     *("fused_bilagrid", "flash_attn_3", "flash_attn_interface", "tensorrt"),
 }
 """Modules that programs need only for an option or a second back end, unless they import them at their start."""
@@ -47,22 +47,18 @@ BEHIND_OPTIONS = {
 _SPARSE = "sparse convolution, where spconv cannot be chosen instead"
 PYG = Extension(
     r"torch-(scatter|cluster|sparse|spline-conv)|pytorch-(scatter|cluster|sparse|spline-conv)|pyg-lib",
-    "torch_scatter torch_sparse torch_spline_conv pyg_lib",
+    "torch_sparse torch_spline_conv pyg_lib",
 )
 EXTENSIONS = (
     PYG,
     Extension(r"diffoctreerast", "diffoctreerast", "draws radiance fields"),
     Extension(r"torchsparse", "torchsparse", _SPARSE),
     Extension(r"minkowskiengine", "MinkowskiEngine", _SPARSE),
-    Extension(r"tinycudann|tiny-cuda-nn", "tinycudann"),
-    Extension(r"fused-ssim", "fused_ssim"),
     Extension(r"fused-bilagrid", "fused_bilagrid"),
-    Extension(r"pointnet2(-ops(-lib)?|-pytorch)", "pointnet2_ops"),
     Extension(r"pointops2?", "pointops pointops2"),
     Extension(r"cubvh", "cubvh"),
     Extension(r"udf-ext", "udf_ext"),
     Extension(r"flash-att(n|ention)-[34]", "flash_attn_3 flash_attn_interface"),
-    Extension(r"diff-surfel-rasterization", "diff_surfel_rasterization", "the rasterizer of 2D Gaussians"),
     Extension(r"diff-gauss", "diff_gauss", "a fork of the Gaussian rasterizer with another interface"),
     Extension(r"slangtorch", "slangtorch", "compiles shaders with CUDA", is_prebuilt=True),
     Extension(r"cupy(-cuda\d+x?)?", "cupy", "a build for CUDA", is_prebuilt=True),
@@ -145,8 +141,6 @@ def blocks(what: str) -> Verdict:
 def _how_served(library: Library, version: str) -> str:
     if library.keeps:
         return f"replaced by the Python layer of {library.name} {library.version}, on any3d's kernels"
-    if library.name == "torch_cluster":  # most of its users want its graphs
-        return f"any3d serves only {library.has} of it; ANY3D_SKIP={library.name} leaves it to the original"
     return f"any3d serves {library.name}{forks.setting_for(library, version)}"
 
 

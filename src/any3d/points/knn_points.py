@@ -63,23 +63,28 @@ class KnnPoints(Op):
 
     def measure(self) -> None:
         if self.dims == 0:
-            raise shape_error(_OP, "queries", "[clouds, queries, dims], with dims > 0", self.shapes["queries"])
+            raise shape_error(self.name, "queries", "[clouds, queries, dims], with dims > 0", self.shapes["queries"])
         if self.k < 1:
-            raise ValueError(f"{_OP}: k must be at least 1, got {self.k}")
-        check_limit(_OP, "k", self.k, INT32_MAX)
+            raise ValueError(f"{self.name}: k must be at least 1, got {self.k}")
+        check_limit(self.name, "k", self.k, INT32_MAX)
 
     def plan(self) -> None:
+        self.bind(_KERNELS)
+
+    def bind(self, kernels: Program, **more: float) -> None:
         count, defines = self.clouds * self.N, {"DIMS": self.dims, "NORM": self.norm}
-        sizes = {"k": self.k, "queries_per_cloud": self.N, "count": count}
+        sizes = {"k": self.k, "queries_per_cloud": self.N, "count": count, **more}
         to_start, per_point, at_once = _TREE_COSTS[self.device.type]
         is_quicker = self.M > _LEAST_FOR_A_TREE and max(count, at_once) * self.M > to_start + per_point * self.M
         self.uses_tree = self.dims <= 3 and count * self.M > 0 and (is_quicker or self.prefers_tree)
         if self.uses_tree:
             leaves, leaf_size = tree_sizes(self.M)
-            kernel = _KERNELS.kernel("knn_points_in_tree", self.device, **defines)
+            kernel = kernels.kernel(f"{self.name}_in_tree", self.device, **defines)
             self.search = kernel.bind(count, **sizes, leaves=leaves, leaf_size=leaf_size)
         else:
-            self.search = _KERNELS.kernel(_OP, self.device, **defines).bind(count, **sizes, points_per_cloud=self.M)
+            self.search = kernels.kernel(self.name, self.device, **defines).bind(
+                count, **sizes, points_per_cloud=self.M
+            )
 
     def forward(
         self,

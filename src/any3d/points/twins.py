@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from any3d.op.cases import Sample, case
+from any3d.points.ball_query import BallQuery
 from any3d.points.farthest_points import FarthestPoints
 from any3d.points.knn_points import KnnPoints
 
@@ -45,3 +46,19 @@ def _farthest_case() -> Sample:
     clouds = {"counts": [4, 0, 0, 6], "starts": [0, 4, 4, 10, 610], "first": [2, 0, 0, 555]}
     points = torch.randint(9, (610, 3)).float()
     return Sample({"points": points} | {name: torch.tensor(each) for name, each in clouds.items()}, farthest_points)
+
+
+def ball_query(queries: Tensor, points: Tensor, k: int, radius: float) -> tuple[Tensor, Tensor]:
+    squares = (queries[:, :, None] - points[:, None]).square().sum(3)
+    is_outside, order = (squares >= radius**2).byte().sort(stable=True)
+    return squares.gather(2, order)[..., :k] * (1 - is_outside[..., :k]), order.where(is_outside == 0, -1)[..., :k]
+
+
+def _ball_sample(prefers_tree: bool) -> Sample:
+    """No point of a whole-numbered grid is within rounding of the ball's border."""
+    clouds = {name: torch.randint(9, (2, count, 3)).float() for name, count in (("queries", 35), ("points", 70))}
+    return Sample(clouds | {"k": 4, "radius": 2.5, "prefers_tree": prefers_tree}, ball_query)
+
+
+case(BallQuery)(lambda: _ball_sample(False))
+case(BallQuery, "in a tree")(lambda: _ball_sample(True))

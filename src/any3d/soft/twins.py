@@ -10,6 +10,7 @@ from any3d.op.cases import Sample, case
 from any3d.soft.alpha_blend import AlphaBlend
 from any3d.soft.interpolate_faces import InterpolateFaces
 from any3d.soft.rasterize_fragments import Fragments, RasterizeFragments
+from any3d.soft.rasterize_points import RasterizePoints
 
 _TINY = 1e-8
 
@@ -99,3 +100,20 @@ def _interpolate_case() -> Sample:
 def _blend_case() -> Sample:
     face_ids, _, _, distances = _fragments(random_faces(24))
     return Sample({"distances": distances, "face_ids": face_ids, "sigma": 0.01}, alpha_blend)
+
+
+def rasterize_points(points: Tensor, radii: Tensor, height: int, width: int, per_pixel: int) -> tuple[Tensor, ...]:
+    """For one image."""
+    y, x = ((side - 1 - 2 * torch.arange(side).to(points)) / min(height, width) for side in (height, width))
+    squares = ((points[:, 0] - x[:, None]) ** 2 + (points[:, 1] - y[:, None, None]) ** 2)[None]
+    depths, ids = points[:, 2].where((squares < radii**2) & (points[:, 2] >= 0), torch.inf).sort(stable=True)
+    return tuple(each.where(depths.isfinite(), -1)[..., :per_pixel] for each in (ids, depths, squares.gather(3, ids)))
+
+
+@case(RasterizePoints)
+def _points_case() -> Sample:
+    random = torch.Generator().manual_seed(0)  # a pixel within rounding of a disc's edge could go either way
+    discs = {"points": torch.randn(60, 3, generator=random), "radii": torch.rand(60, generator=random)}
+    return Sample(
+        discs | {"ranges": torch.tensor([[0, 60]]).int(), "height": 9, "width": 14, "per_pixel": 3}, rasterize_points
+    )

@@ -8,6 +8,7 @@
 #pragma any3d variant "CHANNELS=16 DEPTH=0 INRIA=0"
 
 #include "blend.h"
+#include "walk.h"
 
 // A lane's pixels in one patch. A pixel that is finished keeps its transmittance with the sign turned.
 struct Pixels {
@@ -75,38 +76,20 @@ KERNEL blend_forward(const float2* __restrict__ means2d, const float4* __restric
   if (region.image >= images) return;
   const Splats source = {means2d, shapes, colors, depths, splats};
   const TileList list(ranges, region.tile, entries);
-  const i64 start = list.start;
-  const int length = list.length;
   const float margin = jitter ? *jitter : 0.f;
   Pixels pixels[PATCHES] = {};
   for (int patch = 0; patch < PATCHES; patch++) pixels[patch].start(region, patch, offsets);
 
-  bool open = true;  // whether this wave has a pixel that is not finished
-  for (int first = 0; first < length; first += BLOCK) {
-    const int staged = min(BLOCK, length - first);
-    if (threadIdx.x < staged) source.stage(keys[start + first + threadIdx.x], batch[threadIdx.x]);
-    __syncthreads();
-    for (int group = 0; group < staged && open; group += WAVE) {
-      const int tested = group + lane_index();
-      open = false;
-      for (int patch = 0; patch < PATCHES; patch++) {
-        if (!wave_any(pixels[patch].any_unfinished())) continue;
-        open = true;
-        LaneMask hits = wave_ballot(tested < staged && region.patch_touched(patch, batch[tested].bell, margin));
-        while (hits) {
-          const Visits visits(hits);
-          UNROLL
-          for (int v = 0; v < VISITS; v++)
-            pixels[patch].blend(batch[group + visits.lane[v]], first + group + visits.lane[v], visits.real[v]);
-        }
-      }
+  const auto is_open = [&](int patch) { return pixels[patch].any_unfinished(); };
+  const auto visit = [&](int patch, const Staged* group, int position, LaneMask hits) {
+    while (hits) {
+      const Visits visits(hits);
+      UNROLL
+      for (int v = 0; v < VISITS; v++)
+        pixels[patch].blend(group[visits.lane[v]], position + visits.lane[v], visits.real[v]);
     }
-    if (lane_index() == 0) wave_open[wave_in_block()] = open;
-    __syncthreads();
-    bool any_open = false;
-    for (int wave = 0; wave < WAVES_PER_BLOCK; wave++) any_open |= wave_open[wave];
-    if (!any_open) break;
-  }
+  };
+  walk_forward(region, source, keys + list.start, list.length, margin, batch, wave_open, is_open, visit);
   for (int patch = 0; patch < PATCHES; patch++)
     pixels[patch].store(region, patch, backgrounds, image, alphas, remaining, stops);
 }

@@ -8,6 +8,7 @@
 #pragma any3d variant "CHANNELS=16 DEPTH=0 INRIA=0 ABSGRAD=0"
 
 #include "blend.h"
+#include "walk.h"
 #include "wave_sums.h"
 
 // One buffer holds all gradients, as a [stride, width] array for each group of these slots in turn.
@@ -121,12 +122,6 @@ struct Pixels {
   }
 };
 
-DEVICE int wave_max(int value) {
-  UNROLL
-  for (int bit = 1; bit < WAVE; bit *= 2) value = max(value, wave_read(value, lane_index() ^ bit));
-  return value;
-}
-
 // `group` holds a splat for each lane, going back through the list from `position`.
 DEVICE void visit(const Staged* group, int position, const Visits visits, Pixels& pixels,
                   const Target (&targets)[Sums::KEPT], FloatSum* grads) {
@@ -165,28 +160,11 @@ KERNEL blend_backward(const float2* __restrict__ means2d, const float4* __restri
   for (int i = 0; i < Sums::KEPT; i++) targets[i] = Target::of(Sums::slot(i), stride);
 
   Pixels pixels[PATCHES];
-  int patch_stop[PATCHES], length = 0;
-  for (int patch = 0; patch < PATCHES; patch++) {
-    patch_stop[patch] =
-        wave_max(pixels[patch].start(region, patch, offsets, backgrounds, remaining, stops, grad_image, grad_alphas));
-    length = max(length, patch_stop[patch]);
-  }
-  if (lane_index() == 0) wave_stop[wave_in_block()] = length;
-  __syncthreads();
-  for (int wave = 0; wave < WAVES_PER_BLOCK; wave++) length = max(length, wave_stop[wave]);
-
-  for (int last = length - 1; last >= 0; last -= BLOCK) {
-    const int staged = min(BLOCK, last + 1);
-    if (threadIdx.x < staged) source.stage(keys[start + last - threadIdx.x], batch[threadIdx.x]);
-    __syncthreads();
-    for (int group = 0; group < staged; group += WAVE) {
-      const int tested = group + lane_index();
-      for (int patch = 0; patch < PATCHES; patch++) {
-        const bool reached = tested < staged && last - tested < patch_stop[patch];
-        LaneMask hits = wave_ballot(reached && region.patch_touched(patch, batch[tested].bell, margin));
-        while (hits) visit(batch + group, last - group, Visits(hits), pixels[patch], targets, grads);
-      }
-    }
-    __syncthreads();
-  }
+  const auto begin = [&](int patch) {
+    return pixels[patch].start(region, patch, offsets, backgrounds, remaining, stops, grad_image, grad_alphas);
+  };
+  const auto visit_all = [&](int patch, const Staged* group, int position, LaneMask hits) {
+    while (hits) visit(group, position, Visits(hits), pixels[patch], targets, grads);
+  };
+  walk_backward(region, source, keys + start, margin, batch, wave_stop, begin, visit_all);
 }

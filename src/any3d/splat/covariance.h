@@ -51,13 +51,17 @@ struct Ellipsoid {
     const Vec3 pull_a = grad * axes[0] * (2.f * scale.x), pull_b = grad * axes[1] * (2.f * scale.y),
                pull_c = grad * axes[2] * (2.f * scale.z);
     grad_scale = {dot(pull_a, axes[0]), dot(pull_b, axes[1]), dot(pull_c, axes[2])};
-    const Vec3 a = pull_a * (2.f * scale.x), b = pull_b * (2.f * scale.y), c = pull_c * (2.f * scale.z);
+    grad_quat = turned_by(pull_a * (2.f * scale.x), pull_b * (2.f * scale.y), pull_c * (2.f * scale.z), normalises);
+  }
+
+  // The gradient of the quaternion, from twice those of the three axes.
+  DEVICE float4 turned_by(Vec3 a, Vec3 b, Vec3 c, bool normalises) const {
     const float gw = x * (b.z - c.y) + y * (c.x - a.z) + z * (a.y - b.x);
     const float gx = w * (b.z - c.y) + y * (a.y + b.x) + z * (a.z + c.x) - 2.f * x * (b.y + c.z);
     const float gy = w * (c.x - a.z) + x * (a.y + b.x) + z * (b.z + c.y) - 2.f * y * (a.x + c.z);
     const float gz = w * (a.y - b.x) + x * (a.z + c.x) + y * (b.z + c.y) - 2.f * z * (a.x + b.y);
     const float along = normalises ? gw * w + gx * x + gy * y + gz * z : 0.f;
-    grad_quat = make_float4((gw - along * w) * inverse_length, (gx - along * x) * inverse_length,
-                            (gy - along * y) * inverse_length, (gz - along * z) * inverse_length);
+    return make_float4((gw - along * w) * inverse_length, (gx - along * x) * inverse_length,
+                       (gy - along * y) * inverse_length, (gz - along * z) * inverse_length);
   }
 };

@@ -1,5 +1,6 @@
 """The renderer under the rules of diff_gaussian_rasterization and its forks."""
 
+import math
 from typing import Any, NamedTuple
 
 import torch
@@ -7,11 +8,16 @@ from torch import Tensor
 
 from any3d.op.arguments import FLOATS, check_shaped, check_tensor, shape_error
 from any3d.splat.blend import Canvas, blend_lists
+from any3d.splat.blend_surfels import blend_listed_surfels
+from any3d.splat.densify import reporting_to
 from any3d.splat.lens import read_size
+from any3d.splat.median_depths import MedianDepths
 from any3d.splat.project import project_as
+from any3d.splat.project_surfels import surfels_as
 from any3d.splat.tiles import list_tiles
 
 NEAR = 0.2
+_BEYOND_THE_MEDIAN = 15.0
 
 _OP = "GaussianRasterizer"
 
@@ -45,20 +51,16 @@ def render(
     rotations: Tensor | None,
     covars: Tensor | None,
     depth_power: int = 0,
+    has_median: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The image [channels, height, width], its alpha [1, height, width], and the radii [N].
 
     With `depth_power` 1 or -1, a fourth channel blends the depth or its inverse. `sink` [N, 3] only receives the
     gradient of each splat's place in device coordinates, and under "MIP" the sum of its magnitudes as the third.
+    With `has_median`, the median depth takes the place of alpha.
     """
-    check_tensor(_OP, "means3D", means, None, FLOATS)
-    if means.ndim != 2 or means.shape[1] != 3:
-        raise shape_error(_OP, "means3D", "[N, 3]", means)
-    device, count, (width, height) = means.device, len(means), read_size(_OP, view.width, view.height)
-    viewmatrix, projmatrix = (_constant(name, getattr(view, name), device, 1, 4, 4) for name in View._fields[4:6])
-    eye = None if degree is None else _constant("campos", view.eye, device, 1, 3)
-    check_tensor(_OP, "opacities", opacities, device, FLOATS)
-    opacities = opacities.view(count) if opacities.shape == (count, 1) else opacities
+    (width, height), opacities, viewmatrix, projmatrix, eye = _read(view, means, opacities, degree)
+    device, count = means.device, len(means)
     splats = project_as(
         _OP,
         (means, rotations, scales, covars, opacities),
@@ -99,7 +101,49 @@ def render(
         depths = splats.depths if depth_power == 1 else splats.depths.clamp_min(NEAR).reciprocal()
     background = _constant("bg", view.background, device, 1, 3)
     image, alpha = blend_lists(means2d, splats.shapes, splats.colors, depths, background, canvas)
+    if has_median:
+        alpha = MedianDepths.call(means2d, splats.shapes, splats.depths, *lists, width, height, _BEYOND_THE_MEDIAN)
     return image, alpha, splats.radii[0, :, 0].contiguous()
+
+
+def render_surfels(
+    view: View,
+    means: Tensor,
+    sink: Tensor | None,
+    opacities: Tensor,
+    colors: Tensor,
+    degree: int | None,
+    scales: Tensor | None,
+    rotations: Tensor | None,
+    matrices: Tensor | None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The image [3, height, width], the radii [N], and the maps [7, height, width]."""
+    (width, height), opacities, *cameras, eye = _read(view, means, opacities, degree)
+    scale = width / 2, height / 2
+    geometry = means, rotations, scales, None if matrices is None else reporting_to(sink, matrices, scale), opacities
+    rules = {"inria": True, "near": NEAR, "far": math.inf, "scale_factor": float(view.scale_modifier)}
+    splats, discs = surfels_as(_OP, (*geometry, *cameras), colors, degree, eye, width, height, **rules)
+    if splats.colors is None or splats.colors.shape[-1] != 3:
+        raise shape_error(_OP, "colors_precomp", f"[{len(means)}, 3]", colors)
+    discs = reporting_to(sink, discs, scale) if matrices is None else discs
+    canvas = Canvas(torch.Size([1]), width, height, list_tiles(splats, width, height, True, None), inria=True)
+    background = _constant("bg", view.background, means.device, 1, 3)
+    image, maps = blend_listed_surfels(splats.means2d, discs, splats.colors, background, canvas)
+    return image, splats.radii[0, :, 0].contiguous(), maps
+
+
+def _read(
+    view: View, means: Tensor, opacities: Tensor, degree: int | None
+) -> tuple[tuple[int, int], Tensor, Tensor, Tensor, Tensor | None]:
+    """The size, the opacities, the two matrices and the eye, as the projections take them."""
+    check_tensor(_OP, "means3D", means, None, FLOATS)
+    if means.ndim != 2 or means.shape[1] != 3:
+        raise shape_error(_OP, "means3D", "[N, 3]", means)
+    device, count, size = means.device, len(means), read_size(_OP, view.width, view.height)
+    viewmatrix, projmatrix = (_constant(name, getattr(view, name), device, 1, 4, 4) for name in View._fields[4:6])
+    eye = None if degree is None else _constant("campos", view.eye, device, 1, 3)
+    check_tensor(_OP, "opacities", opacities, device, FLOATS)
+    return size, opacities.view(count) if opacities.shape == (count, 1) else opacities, viewmatrix, projmatrix, eye
 
 
 def in_front(means: Tensor, viewmatrix: Tensor) -> Tensor:

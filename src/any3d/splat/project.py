@@ -108,6 +108,23 @@ def project_as(
     """
     means, quats, scales, covars, opacities = gaussians
     geometry = means, *((quats, scales, None) if covars is None else (None, None, covars)), opacities, viewmats, Ks
+    return project_with_colors(caller, Project, geometry, colors, degree, eyes, settings)[0]
+
+
+def project_with_colors(
+    caller: str,
+    projection: type[Op],
+    geometry: tuple[Any, ...],
+    colors: Any,
+    degree: int | None,
+    eyes: Tensor | None,
+    settings: dict[str, Any],
+) -> tuple[Splats, tuple[Tensor, ...]]:
+    """The splats of an op like `Project`, with colours in any form, and that op's further results.
+
+    `geometry` is its inputs before the coefficients, from the means to the viewmats and the Ks.
+    """
+    means, viewmats = geometry[0], geometry[-2]
     has_harmonics = degree is not None and isinstance(colors, Tensor) and isinstance(means, Tensor)
     per_camera = has_harmonics and colors.ndim == means.ndim + 2
     try:
@@ -115,20 +132,24 @@ def project_as(
         if eyes is None and has_harmonics and (per_camera or (level and getattr(viewmats, "requires_grad", False))):
             eyes = _eyes(viewmats)
         coefficients = colors if has_harmonics and not per_camera else None
-        splats = Splats(*Project.call(*geometry, coefficients, eyes, degree=level, **settings))
+        results = projection.call(*geometry, coefficients, eyes, degree=level, **settings)
     except (TypeError, ValueError) as error:
         raise blamed_on(caller, error) from None
+    splats, further = Splats(*results[:5]), results[5:]
     if colors is None or coefficients is not None:
-        return splats
+        return splats, further
+    return with_colors(caller, splats, means, colors, level, eyes if per_camera else None), further
+
+
+def with_colors(caller: str, splats: Splats, means: Tensor, colors: Tensor, degree: int, eyes: Tensor | None) -> Splats:
+    """With `eyes`, `colors` are harmonics for each camera. Without, they are plain, for all cameras or each."""
     check_tensor(caller, "colors", colors, means.device, FLOATS)
-    if per_camera and eyes is not None:
-        check_degree(caller, "colors", level, colors.shape, splats.depths.shape)
-        seen = splats.radii[..., 0] > 0
-        colors = (
-            harmonics(level, means.float().unsqueeze(-3) - eyes.unsqueeze(-2), colors, seen) + 0.5 * seen[..., None]
-        )
-        return Splats(*splats[:4], colors.masked_fill(colors.isfinite() & (colors < 0), 0))
-    return Splats(*splats[:4], _for_each_camera(caller, colors, splats.depths.shape))
+    if eyes is None:
+        return Splats(*splats[:4], _for_each_camera(caller, colors, splats.depths.shape))
+    check_degree(caller, "colors", degree, colors.shape, splats.depths.shape)
+    seen = splats.radii[..., 0] > 0
+    colors = harmonics(degree, means.float().unsqueeze(-3) - eyes.unsqueeze(-2), colors, seen) + 0.5 * seen[..., None]
+    return Splats(*splats[:4], colors.masked_fill(colors.isfinite() & (colors < 0), 0))
 
 
 def _eyes(viewmats: Any) -> Tensor | None:

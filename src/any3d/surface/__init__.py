@@ -8,6 +8,7 @@ from any3d.surface.bake import Baked, bake
 from any3d.surface.boundaries import Boundaries, boundaries
 from any3d.surface.build_bvh import Bvh, build_bvh
 from any3d.surface.charts import charts
+from any3d.surface.closest_to_faces import closest_to_faces
 from any3d.surface.components import components, split_creases, split_non_manifold
 from any3d.surface.dual_grid_quads import dual_grid_quads, dual_grid_to_mesh
 from any3d.surface.edges import edges
@@ -48,6 +49,7 @@ __all__ = [
     "cast_rays",
     "charts",
     "closest_point",
+    "closest_to_faces",
     "components",
     "dual_grid_quads",
     "dual_grid_to_mesh",

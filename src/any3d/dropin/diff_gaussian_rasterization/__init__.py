@@ -1,4 +1,4 @@
-"""diff_gaussian_rasterization's interface in four flavours, served by `any3d.splat`.
+"""diff_gaussian_rasterization's interface in five flavours, served by `any3d.splat`.
 
 | Flavour | Chosen by | Returns |
 |---|---|---|
@@ -6,15 +6,21 @@
 | Mip-Splatting | `kernel_size` in the settings | colour, radii |
 | current | `antialiasing` in the settings, true or false | colour, radii, inverse depth |
 | depth | ANY3D_DGR=depth | colour, radii, depth, alpha |
+| SplaTAM | ANY3D_DGR=splatam, or no `debug` in the settings | colour, radii, median depth |
 """
 
 import os
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from any3d.splat import inria
+
+from ._adam import SparseGaussianAdam
+from ._outputs import GuessedOutputs, Outputs
+
+__all__ = ["GaussianRasterizationSettings", "GaussianRasterizer", "SparseGaussianAdam", "rasterize_gaussians"]
 
 
 class GaussianRasterizationSettings(NamedTuple):
@@ -31,7 +37,7 @@ class GaussianRasterizationSettings(NamedTuple):
     sh_degree: int
     campos: Tensor
     prefiltered: bool
-    debug: bool = False
+    debug: bool | None = None
     antialiasing: bool | None = None
     kernel_size: float | None = None
     subpixel_offset: Tensor | None = None
@@ -55,7 +61,11 @@ class GaussianRasterizer(torch.nn.Module):
         scales: Tensor | None = None,
         rotations: Tensor | None = None,
         cov3D_precomp: Tensor | None = None,
+        dc: Tensor | None = None,
     ) -> tuple[Tensor, ...]:
+        """`dc` [N, 1, 3] is the first coefficient, where `shs` has only the others."""
+        if _given(dc) is not None and dc is not None:
+            shs = dc if _given(shs) is None or shs is None else torch.cat([dc, shs], 1)
         optional = shs, colors_precomp, opacities, scales, rotations, cov3D_precomp
         return rasterize_gaussians(means3D, means2D, *optional, self.raster_settings)
 
@@ -72,38 +82,53 @@ def rasterize_gaussians(
     raster_settings: GaussianRasterizationSettings,
 ) -> tuple[Tensor, ...]:
     settings, flavour = raster_settings, _flavour(raster_settings)
-    sh, colors_precomp, scales, rotations, covars = map(_given, (sh, colors_precomp, scales, rotations, cov3Ds_precomp))
-    colors = colors_precomp if sh is None else sh
-    if colors is None or (sh is not None and colors_precomp is not None):
-        raise ValueError("GaussianRasterizer: give exactly one of shs and colors_precomp")
-    if (scales is None) != (rotations is None) or (scales is None) == (covars is None):
-        raise ValueError("GaussianRasterizer: give either scales and rotations, or cov3D_precomp")
-
-    lens = settings.image_width, settings.image_height, settings.tanfovx, settings.tanfovy
-    view = inria.View(
-        *lens, settings.viewmatrix, settings.projmatrix, settings.campos, settings.bg, settings.scale_modifier
+    inputs, view = (
+        read_inputs(settings.sh_degree, sh, colors_precomp, scales, rotations, cov3Ds_precomp),
+        view_of(settings),
     )
     if settings.kernel_size is not None:
         view = view._replace(blur=settings.kernel_size, compensation="MIP", offsets=settings.subpixel_offset)
     elif settings.antialiasing:
         view = view._replace(compensation="FLOORED")
-    degree, depth_power = None if sh is None else settings.sh_degree, {"depth": 1, "current": -1}.get(flavour, 0)
-    image, alpha, radii = inria.render(
-        view, means3D, means2D, opacities, colors, degree, scales, rotations, covars, depth_power
+    depth_power = {"depth": 1, "current": -1}.get(flavour, 0)
+    is_splatam = flavour in ("splatam", "guessed")
+    image, second, radii = inria.render(view, means3D, means2D, opacities, *inputs, depth_power, is_splatam)
+    outputs: tuple[Tensor, ...] = (image[:3], radii, image[3:]) if depth_power else (image, radii)
+    if flavour == "depth" or is_splatam:
+        outputs += (second,)
+    return outputs if torch.compiler.is_compiling() else (GuessedOutputs if flavour == "guessed" else Outputs)(outputs)
+
+
+def read_inputs(
+    degree: int, sh: Tensor | None, colors_precomp: Tensor | None, *shape: Tensor | None
+) -> tuple[Tensor, int | None, Tensor | None, Tensor | None, Tensor | None]:
+    """The colours, their degree, the scales, the rotations, and what is given in place of those two."""
+    sh, colors_precomp, scales, rotations, covars = map(_given, (sh, colors_precomp, *shape))
+    colors = colors_precomp if sh is None else sh
+    if colors is None or (sh is not None and colors_precomp is not None):
+        raise ValueError("GaussianRasterizer: give exactly one of shs and colors_precomp")
+    if (scales is None) != (rotations is None) or (scales is None) == (covars is None):
+        raise ValueError("GaussianRasterizer: give either scales and rotations, or cov3D_precomp")
+    return colors, None if sh is None else degree, scales, rotations, covars
+
+
+def view_of(settings: Any) -> inria.View:
+    lens = settings.image_width, settings.image_height, settings.tanfovx, settings.tanfovy
+    return inria.View(
+        *lens, settings.viewmatrix, settings.projmatrix, settings.campos, settings.bg, settings.scale_modifier
     )
-    if flavour == "depth":
-        return image[:3], radii, image[3:], alpha
-    return (image[:3], radii, image[3:]) if flavour == "current" else (image, radii)
 
 
 def _flavour(settings: GaussianRasterizationSettings) -> str:
     chosen = os.environ.get("ANY3D_DGR", "")
-    if chosen not in ("", "depth"):
-        raise ValueError(f"ANY3D_DGR must be 'depth' or unset, got {chosen!r}")
+    if chosen not in ("", "depth", "splatam"):
+        raise ValueError(f"ANY3D_DGR must be 'depth', 'splatam' or unset, got {chosen!r}")
     if settings.kernel_size is None and settings.subpixel_offset is not None:
         raise ValueError("GaussianRasterizationSettings: subpixel_offset belongs with kernel_size, which is missing")
     if settings.kernel_size is None:
-        return chosen or "original" if settings.antialiasing is None else "current"
+        if settings.antialiasing is not None:
+            return "current"
+        return chosen or ("guessed" if settings.debug is None else "original")
     if settings.antialiasing is not None:
         raise ValueError("GaussianRasterizationSettings: kernel_size and antialiasing belong to different forks")
     return "mip"

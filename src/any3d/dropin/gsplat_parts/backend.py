@@ -1,6 +1,6 @@
 """Stands in for `gsplat.cuda._backend`: the functions without gradients that gsplat's Python calls as they are."""
 
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,13 +9,6 @@ from any3d.dropin.gsplat_parts import intersections
 from any3d.splat.training import relocate, selective_adam
 
 __all__ = ["_C"]
-
-
-def unsupported(what: str) -> NoReturn:
-    raise NotImplementedError(
-        f"any3d does not support gsplat's {what} yet: it has 3D Gaussians, but not 2DGS, with_ut or with_eval3d. "
-        "On NVIDIA, ANY3D_SKIP=gsplat uses gsplat's own kernels."
-    )
 
 
 class _Missing(NotImplementedError, AttributeError):
@@ -51,10 +44,10 @@ class _Compiled:
         return relocate(opacities, scales, ratios, binoms)
 
     def __getattr__(self, name: str) -> Any:
-        try:
-            unsupported(name)
-        except NotImplementedError as error:
-            raise _Missing(error) from None
+        raise _Missing(
+            f"any3d serves gsplat's Python functions, and not its compiled {name}. "
+            "On NVIDIA, ANY3D_SKIP=gsplat uses gsplat's own kernels."
+        )
 
 
 _C = _Compiled()

@@ -9,12 +9,12 @@ from torch import Tensor
 
 from any3d.dropin.gsplat_parts import intersections
 from any3d.dropin.gsplat_parts.packing import Packing
+from any3d.op.arguments import integer
 from any3d.splat import Splats
 
 _IDS = "batch_ids", "camera_ids", "gaussian_ids"
 _LISTS = "tiles_per_gauss", "isect_ids", "flatten_ids"
-_SHAPE_PARTS: dict[str, slice | int] = {"conics": slice(3), "opacities": 3}
-_COMPUTED = *_IDS, "radii", "means2d", "depths", *_SHAPE_PARTS, *_LISTS, "isect_offsets"
+_COMPUTED = *_IDS, "radii", "means2d", "depths", *_LISTS, "isect_offsets"
 
 
 def _completing(method: Any) -> Callable[..., Any]:
@@ -32,13 +32,29 @@ def _completing(method: Any) -> Callable[..., Any]:
 class Meta(dict[str, Any]):
     """A dict whose tensors are made when they are first read, since rendering itself needs few of them."""
 
-    def __init__(self, known: dict[str, Any], own: Splats, drawn: Splats, packed: bool, packing: Packing) -> None:
-        """`own` is this rank's splats, and `drawn` those that it blended: the same, unless rendering is distributed."""
-        super().__init__(known)
-        self._own, self._drawn, self._packing = own, drawn, packing if packed else None
-        self._pending = {key: None for key in _COMPUTED if key not in known}
+    def __init__(
+        self,
+        op: str,
+        known: dict[str, Any],
+        own: Splats,
+        drawn: Splats,
+        packing: Packing | None,
+        sizes: tuple[int, int, int],
+        parts: dict[str, Callable[[], Tensor]],
+    ) -> None:
+        """`own` is this rank's splats, and `drawn` those that it blended: the same, unless rendering is distributed.
+
+        `sizes` is the width, the height and the tile size. `parts` gives the entries that depend on the kind of splat.
+        """
+        (width, height, tile_size), (*batch, cameras, _) = sizes, drawn.depths.shape
+        if integer(op, "tile_size", tile_size) < 1:
+            raise ValueError(f"{op}: tile_size must be at least 1, got {tile_size}")
+        self._grid = tile_size, -(-width // tile_size), -(-height // tile_size)
+        super().__init__(known, width=width, height=height, tile_size=tile_size, n_cameras=cameras)
+        self.update(n_batches=torch.Size(batch).numel(), tile_width=self._grid[1], tile_height=self._grid[2])
+        self._own, self._drawn, self._packing, self._parts = own, drawn, packing, parts
+        self._pending = {key: None for key in (*_COMPUTED, *parts) if key not in known}
         self._grad_enabled = torch.is_grad_enabled()
-        self._grid = known["tile_size"], known["tile_width"], known["tile_height"]
 
     def __missing__(self, key: str) -> Any:
         if key not in self._pending:
@@ -58,9 +74,7 @@ class Meta(dict[str, Any]):
             return intersections.tile_offsets(self._lists[1], images.numel(), columns, rows).view(
                 *images, rows, columns
             )
-        value = (
-            self._own.shapes[..., _SHAPE_PARTS[key]].contiguous() if key in _SHAPE_PARTS else getattr(self._own, key)
-        )
+        value = self._parts[key]().contiguous() if key in self._parts else getattr(self._own, key)
         return self._packing.pack(value) if self._packing else value
 
     @functools.cached_property

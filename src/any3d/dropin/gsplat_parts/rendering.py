@@ -6,16 +6,19 @@ import torch
 from gsplat.cuda._wrapper import RollingShutterType
 from torch import Tensor
 
-from any3d.dropin.gsplat_parts.backend import unsupported
+from any3d import splat
 from any3d.dropin.gsplat_parts.meta import Meta
 from any3d.dropin.gsplat_parts.packing import Packing, with_sparse_gradients
-from any3d.op.arguments import choose, integer, shape_error
+from any3d.dropin.gsplat_parts.surfels import rasterization_2dgs
+from any3d.dropin.gsplat_parts.unscented import read_cameras
+from any3d.op.arguments import choose, shape_error
 from any3d.splat.blend import blend_with
 from any3d.splat.distributed import Shards
 from any3d.splat.lens import MODELS, read_size
 from any3d.splat.project import project_as
+from any3d.splat.traced import with_depth
 
-__all__ = ["rasterization"]
+__all__ = ["rasterization", "rasterization_2dgs"]
 
 _OP = "rasterization"
 _DEPTHS = {"RGB": None, "D": "accumulated", "ED": "expected", "RGB+D": "accumulated", "RGB+ED": "expected"}
@@ -59,16 +62,18 @@ def rasterization(
     viewmats_rs: Tensor | None = None,
 ) -> tuple[Tensor, Tensor, dict[str, Any]]:
     """See gsplat's documentation. `channel_chunk` and `segmented` change no result, and `tile_size` only `meta`."""
-    distortions = radial_coeffs, tangential_coeffs, thin_prism_coeffs, ftheta_coeffs, viewmats_rs
-    if with_ut or with_eval3d:
-        unsupported("with_ut" if with_ut else "with_eval3d")
-    if rolling_shutter is not RollingShutterType.GLOBAL or any(value is not None for value in distortions):
-        unsupported("distortion and rolling shutter")
     depth, size = choose(_OP, "render_mode", render_mode, _DEPTHS), read_size(_OP, width, height)
-    model = choose(_OP, "camera_model", camera_model, MODELS)
     compensation = choose(_OP, "rasterize_mode", rasterize_mode, _COMPENSATIONS)
-    if integer(_OP, "tile_size", tile_size) < 1:
-        raise ValueError(f"{_OP}: tile_size must be at least 1, got {tile_size}")
+    lens = radial_coeffs, tangential_coeffs, thin_prism_coeffs, ftheta_coeffs
+    if not with_ut and (
+        rolling_shutter is not RollingShutterType.GLOBAL or any(v is not None for v in (*lens, viewmats_rs))
+    ):
+        raise ValueError(f"{_OP}: distortion and a rolling shutter need with_ut=True, got False")
+    if (with_ut or with_eval3d) and (packed or distributed or quats is None or scales is None):
+        raise ValueError(f"{_OP}: with_ut and with_eval3d need quats, scales, packed=False and distributed=False")
+    cameras = None
+    if with_ut or with_eval3d:
+        cameras = read_cameras(viewmats, Ks, *size, camera_model, *lens, rolling_shutter, viewmats_rs)
 
     packings: list[Packing] = []
     covars = None if covars is None else _upper_triangle(covars)
@@ -80,22 +85,15 @@ def rasterization(
         shards = Shards(len(means), len(viewmats), means.device)
         viewmats, Ks = shards.gather_cameras(viewmats), shards.gather_cameras(Ks.detach())
     shown = colors if render_mode.startswith("RGB") else None
-    own = project_as(
-        _OP,
-        (means, quats, scales, covars, opacities),
-        shown,
-        sh_degree,
-        viewmats,
-        Ks,
-        width=size[0],
-        height=size[1],
-        model=model,
-        compensation=compensation,
-        blur=float(eps2d),
-        near=float(near_plane),
-        far=float(far_plane),
-        radius_clip=float(radius_clip),
-    )
+    rules: dict[str, Any] = {"near": float(near_plane), "far": float(far_plane), "radius_clip": float(radius_clip)}
+    rules["blur"] = float(eps2d)
+    if with_ut and cameras is not None and quats is not None and scales is not None:
+        rules |= {"sh_degree": sh_degree, "antialias": compensation == "AREA"}
+        own = splat.project_unscented(means, quats, scales, opacities, shown, cameras, **rules)
+    else:
+        rules |= {"width": size[0], "height": size[1], "compensation": compensation}
+        rules["model"] = choose(_OP, "camera_model", camera_model, MODELS)
+        own = project_as(_OP, (means, quats, scales, covars, opacities), shown, sh_degree, viewmats, Ks, **rules)
     packings.append(packing := Packing(own.radii))
 
     # Trainers read the gradient of meta["means2d"], so that very tensor has to lie on the way to the image.
@@ -109,13 +107,27 @@ def rasterization(
         watched.absgrad = packing.pack(value) if packed else value  # type: ignore[attr-defined]
 
     drawn = shards.regroup(own) if distributed else own
-    images, alphas = blend_with(drawn, *size, backgrounds, depth, report_absgrad if absgrad else None)
-    *batch, cameras, _ = drawn.depths.shape
-    known.update(
-        width=width, height=height, tile_size=tile_size, n_batches=torch.Size(batch).numel(), n_cameras=cameras
+    if with_eval3d and cameras is not None:
+        images, alphas = _in_world_space(own, (means, quats, scales), cameras, backgrounds, depth)
+    else:
+        images, alphas = blend_with(drawn, *size, backgrounds, depth, report_absgrad if absgrad else None)
+    parts = {"conics": lambda: own.shapes[..., :3], "opacities": lambda: own.shapes[..., 3]}
+    return images, alphas, Meta(_OP, known, own, drawn, packing if packed else None, (*size, tile_size), parts)
+
+
+def _in_world_space(
+    splats: splat.Splats, gaussians: tuple[Any, ...], cameras: splat.Cameras, backgrounds: Any, depth: str | None
+) -> tuple[Tensor, Tensor]:
+    colors = splats.colors
+    if depth is not None:
+        colors, backgrounds = with_depth(_OP, colors, splats.depths, backgrounds)
+    means, quats, scales = gaussians
+    images, alphas = splat.blend_volumes(
+        splats._replace(colors=colors), means, quats, scales, cameras.rays(), backgrounds=backgrounds
     )
-    known.update(tile_width=-(-size[0] // tile_size), tile_height=-(-size[1] // tile_size))
-    return images, alphas, Meta(known, own, drawn, packed, packing)
+    if depth == "expected":
+        images = torch.cat([images[..., :-1], images[..., -1:] / alphas.clamp_min(1e-10)], -1)
+    return images, alphas
 
 
 def _upper_triangle(covars: Tensor) -> Tensor:

@@ -5,6 +5,12 @@ from torch import Tensor
 
 from any3d.dropin.gsplat_parts.intersections import to_tile_lists
 from any3d.dropin.gsplat_parts.packing import Packing, with_sparse_gradients
+from any3d.dropin.gsplat_parts.surfels import (
+    fully_fused_projection_2dgs,
+    rasterize_to_indices_in_range_2dgs,
+    rasterize_to_pixels_2dgs,
+)
+from any3d.dropin.gsplat_parts.unscented import fully_fused_projection_with_ut, rasterize_to_pixels_eval3d
 from any3d.op.arguments import FLOATS, check_shaped, check_tensor, choose, shape_error
 from any3d.splat.blend import Canvas, blend_lists
 from any3d.splat.contributions import contributions
@@ -15,10 +21,15 @@ from any3d.splat.project import project_as
 
 __all__ = [
     "fully_fused_projection",
+    "fully_fused_projection_2dgs",
+    "fully_fused_projection_with_ut",
     "proj",
     "quat_scale_to_covar_preci",
     "rasterize_to_indices_in_range",
+    "rasterize_to_indices_in_range_2dgs",
     "rasterize_to_pixels",
+    "rasterize_to_pixels_2dgs",
+    "rasterize_to_pixels_eval3d",
     "spherical_harmonics",
 ]
 

@@ -7,12 +7,15 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from any3d import points, soft
+from any3d.dropin.pytorch3d_parts import _distances
+from any3d.dropin.pytorch3d_parts._compositing import ALPHA, NORMALISED, PLAIN
 from any3d.dropin.torchmcubes import marching_cubes as marching_cubes_by_last_axis
 from any3d.points.knn_points import KnnPoints
 from any3d.primitives.segments import segment_ids
 from any3d.soft.alpha_blend import AlphaBlend
 from any3d.soft.interpolate_faces import InterpolateFaces
 from any3d.soft.rasterize_fragments import RasterizeFragments
+from any3d.soft.rasterize_points import RasterizePoints
 
 # Defaults of the Pulsar renderer, which its module reads as it is imported.
 EPS, MAX_UINT = 1e-6, 2**32 - 1
@@ -154,3 +157,53 @@ def sample_farthest_points(clouds: Tensor, lengths: Tensor, counts: Tensor, firs
     return torch.full_like(is_chosen, -1, dtype=torch.int64).masked_scatter(
         is_chosen, rows - starts[:-1].repeat_interleave(counts)
     )
+
+
+def mesh_normal_consistency_find_verts(edge_num: Tensor) -> Tensor:
+    """[pairs, 2]: every two items within each group, where the groups have `edge_num` items and lie end to end."""
+    items = torch.arange(int(edge_num.sum()), device=edge_num.device)
+    later = edge_num.cumsum(0).repeat_interleave(edge_num) - items - 1
+    firsts = items.repeat_interleave(later)
+    return torch.stack(
+        [firsts, firsts + 1 + torch.arange(len(firsts), device=items.device) - (later.cumsum(0) - later)[firsts]], 1
+    )
+
+
+def ball_query(
+    p1: Tensor, p2: Tensor, lengths1: Tensor, lengths2: Tensor, k: int, radius: float, skips_outside_cube: bool = False
+) -> tuple[Tensor, Tensor]:
+    return points.ball_query(p1, p2, k, radius, query_counts=lengths1, point_counts=lengths2)[::-1]
+
+
+def rasterize_points(
+    cloud: Tensor,
+    firsts: Tensor,
+    counts: Tensor,
+    image_size: Sequence[int],
+    radius: Tensor,
+    k: int,
+    bin_size: int,
+    most_in_a_bin: int,
+) -> tuple[Tensor, Tensor, Tensor]:
+    return soft.rasterize_points(cloud, radius, image_size, torch.stack([firsts, counts], 1), points_per_pixel=k)
+
+
+def rasterize_points_backward(cloud: Tensor, idx: Tensor, grad_zbuf: Tensor, grad_dists: Tensor) -> Tensor:
+    sizes = dict(zip(("height", "width", "per_pixel"), idx.shape[1:], strict=True))
+    unread = {
+        "radii": cloud.new_zeros(len(cloud)),
+        "ranges": idx.new_zeros(len(idx), 2),
+    }  # only their sizes matter here
+    return RasterizePoints.gradients(
+        points=cloud, **unread, **sizes, ids=idx, grad_depths=grad_zbuf, grad_distances=grad_dists
+    )[0]
+
+
+accum_alphacomposite, accum_alphacomposite_backward = ALPHA.forward, ALPHA.backward
+accum_weightedsumnorm, accum_weightedsumnorm_backward = NORMALISED.forward, NORMALISED.backward
+accum_weightedsum, accum_weightedsum_backward = PLAIN.forward, PLAIN.backward
+
+point_face_dist_forward = point_edge_dist_forward = _distances.from_points_forward
+point_face_dist_backward = point_edge_dist_backward = _distances.from_points_backward
+face_point_dist_forward = edge_point_dist_forward = _distances.from_shapes_forward
+face_point_dist_backward = edge_point_dist_backward = _distances.from_shapes_backward

@@ -6,6 +6,19 @@ They take one scene, and state what the kernels compute. The tests and `any3d do
 from any3d.splat.twins.blend import blend, settled
 from any3d.splat.twins.harmonics import harmonics
 from any3d.splat.twins.project import covariance, lens, project
+from any3d.splat.twins.traced import blend_surfels, blend_volumes, project_surfels
 from any3d.splat.twins.training import neighbour_distances, selective_adam
 
-__all__ = ["blend", "covariance", "harmonics", "lens", "neighbour_distances", "project", "selective_adam", "settled"]
+__all__ = [
+    "blend",
+    "blend_surfels",
+    "blend_volumes",
+    "covariance",
+    "harmonics",
+    "lens",
+    "neighbour_distances",
+    "project",
+    "project_surfels",
+    "selective_adam",
+    "settled",
+]

@@ -6,6 +6,7 @@ from torch import Tensor
 from any3d.op.cases import Sample, case
 from any3d.splat.blend import Blend
 from any3d.splat.contributions import Contributions
+from any3d.splat.median_depths import MedianDepths
 from any3d.splat.project import Splats
 from any3d.splat.tiles import TILE, ListTiles
 from any3d.splat.twins.project import project
@@ -20,9 +21,7 @@ def blend(
     """Every splat at every pixel, with no tiles."""
     colors, depths = splats.colors, splats.depths[..., None]
     features = torch.cat([*([] if colors is None else [colors]), *([depths] if depth else [])], -1)
-    alpha = _limited(_alphas(splats, width, height))
-    alpha = alpha * ((1 - alpha).cumprod(-1) > _LEAST_TRANSMITTANCE)
-    weights = alpha * (1 - alpha).cumprod(-1) / (1 - alpha)
+    weights = weights_of(_alphas(splats, width, height))
 
     images, alphas = weights @ _front_to_back(splats, features)[:, None], weights.sum(-1, keepdim=True)
     if backgrounds is not None:
@@ -34,8 +33,23 @@ def blend(
 
 def settled(splats: Splats, width: int, height: int) -> Tensor:
     """[cameras, height, width, 1]: false for the few pixels that rounding could take across a limit."""
-    alpha = _alphas(splats, width, height)
-    ratios = alpha / _LEAST_ALPHA, alpha / _MOST_ALPHA, (1 - _limited(alpha)).cumprod(-1) / _LEAST_TRANSMITTANCE
+    return within_limits(_alphas(splats, width, height))
+
+
+def weights_of(alpha: Tensor) -> Tensor:
+    """Along the last axis, from front to back."""
+    alpha = _limited(alpha)
+    alpha = alpha * ((1 - alpha).cumprod(-1) > _LEAST_TRANSMITTANCE)
+    return alpha * (1 - alpha).cumprod(-1) / (1 - alpha)
+
+
+def within_limits(alpha: Tensor) -> Tensor:
+    ratios: tuple[Tensor, ...] = (
+        alpha / _LEAST_ALPHA,
+        alpha / _MOST_ALPHA,
+        (1 - _limited(alpha)).cumprod(-1) / _LEAST_TRANSMITTANCE,
+    )
+    ratios += (ratios[2] * 2 * _LEAST_TRANSMITTANCE,)  # a half, where the median is
     return ((torch.cat(ratios, -1) - 1).abs() > 1e-4).all(-1, keepdim=True)
 
 
@@ -118,3 +132,13 @@ def _contributions_case() -> Sample:
 
     tensors = {"means2d": splats.means2d, "shapes": splats.shapes, "transmittances": torch.ones(1, *SIZE[::-1])}
     return Sample(tensors | _whole_lists(splats) | {"first": 0, "end": 150}, lambda: blended & sure, view)
+
+
+@case(MedianDepths)
+def _median_case() -> Sample:
+    splats = _random_splats()
+    is_hidden, sure = (1 - _limited(_alphas(splats, *SIZE))).cumprod(-1) < 0.5, settled(splats, *SIZE)[..., 0]
+    want = splats.depths[0, is_hidden.byte().argmax(-1)].where(is_hidden.any(-1), 15)
+    tensors = {"means2d": splats.means2d, "shapes": splats.shapes, "depths": splats.depths}
+    settings = {"width": SIZE[0], "height": SIZE[1], "beyond": 15.0}
+    return Sample(tensors | _whole_lists(splats) | settings, lambda: want * sure, lambda got: got.cpu() * sure)

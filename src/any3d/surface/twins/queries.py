@@ -11,6 +11,7 @@ from any3d import surface
 from any3d.checking import CHECKS, Check
 from any3d.op.cases import Sample, case
 from any3d.surface.build_bvh import BuildBvh, query_order
+from any3d.surface.closest_to_faces import ClosestToFaces
 from any3d.surface.queries import CastRays, ClosestPoint, SignedDistance
 from any3d.surface.twins.scene import torus
 
@@ -98,3 +99,18 @@ def _query_order(device: torch.device) -> float:
 
 
 CHECKS["order of queries"] = Check(_query_order, 0.0)
+
+
+def closest_to_faces(vertices: Tensor, faces: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
+    distances, nearest = torch.stack([closest_point(corners[None], points)[0] for corners in vertices[faces]]).min(1)
+    return distances, nearest
+
+
+@case(ClosestToFaces)
+def _faces_case() -> Sample:
+    vertices, faces = torus(5, 4)
+    return Sample(
+        {"vertices": vertices, "faces": faces, "points": torch.rand(90, 3) - 0.5},
+        closest_to_faces,
+        lambda *out: out[:2],
+    )
