@@ -1,4 +1,4 @@
-"""Write api.md from the docstrings of the public names. `make docs` runs this, and a test holds the page to it."""
+"""Write api.md from the docstrings, and the table of served names. `make docs` runs this, and tests hold both to it."""
 
 import ast
 import importlib
@@ -8,6 +8,7 @@ import textwrap
 from pathlib import Path
 
 import any3d
+from any3d.dropin.libraries import LIBRARIES
 
 PAGE = Path(__file__).with_name("api.md")
 _OPENING = """\
@@ -58,5 +59,12 @@ def page():
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
+def with_served_names(text):
+    rows = [f"| `{each.name}` | {each.version} | {each.has} |\n".replace("|  |", "| |") for each in LIBRARIES.values()]
+    return re.sub(r"(?m)(^\| `.*\n)+", "".join(rows), text, count=1)
+
+
 if __name__ == "__main__":
+    served = PAGE.with_name("compatibility.md")
+    served.write_text(with_served_names(served.read_text(encoding="utf-8")), encoding="utf-8")
     PAGE.write_text(page(), encoding="utf-8")

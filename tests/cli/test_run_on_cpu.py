@@ -68,3 +68,20 @@ def test_a_program_written_for_cuda_runs_on_the_cpu(tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
     command = [sys.executable, "-m", "any3d", "run", "--cpu", tmp_path / "program.py"]
     assert subprocess.check_output(command, text=True) == "cpu\n"
+
+
+def test_a_thread_gives_up_its_mode_before_it_ends():
+    """Otherwise PyTorch drops it after the thread is joined, and that aborts a process which is exiting."""
+    program = """
+import threading, torch
+from torch.overrides import _get_current_function_mode as current
+seen = []
+class Last:
+    def __del__(self): seen.append(current())
+local = threading.local()
+def work(): seen.append(current()); local.last = Last()
+thread = threading.Thread(target=work)
+thread.start(), thread.join()
+assert seen[0] is not None and seen[1] is None and current() is not None, seen
+"""
+    subprocess.run([sys.executable, "-m", "any3d", "run", "--cpu", "-m", "timeit", "-n1", "-r1", program], check=True)

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from diff_gaussian_rasterization import GaussianRasterizationSettings, GaussianRasterizer
+from diff_gaussian_rasterization import GaussianRasterizationSettings, GaussianRasterizer, SparseGaussianAdam
 
 from any3d.checking import relative_error
 from any3d.splat.twins.scene import random_scene
@@ -113,3 +113,34 @@ def test_mark_visible_is_the_near_plane_test(device):
 def test_bad_argument(changes, message):
     with pytest.raises(ValueError, match=message):
         rasterizer("cpu")(**gaussians("cpu") | changes)
+
+
+def test_the_first_coefficient_may_come_apart(device):
+    inputs, shs = gaussians(device), torch.randn(60, 4, 3, device=device)
+    del inputs["colors_precomp"]
+    draw = GaussianRasterizer(rasterizer(device).raster_settings._replace(sh_degree=1))
+    assert torch.equal(draw(**inputs, shs=shs)[0], draw(**inputs, dc=shs[:, :1], shs=shs[:, 1:])[0])
+
+
+def test_sparse_adam_steps_only_visible_rows_and_corrects_no_bias(device):
+    value = torch.zeros(3, 2, device=device, requires_grad=True)
+    optimiser, value.grad = SparseGaussianAdam([value], lr=0.5, eps=1e-15), torch.full_like(value, 2)
+    optimiser.step(torch.tensor([True, False, True], device=device), 3)
+    torch.testing.assert_close(value[:, 0].cpu(), -0.5 * 0.1 / 0.001**0.5 * torch.tensor([1.0, 0, 1]))
+    assert not optimiser.state[value]["exp_avg"][1].any()
+
+
+def test_splatams_fork_gives_the_depth_at_which_half_the_light_is_gone(device):
+    draw = GaussianRasterizer(GaussianRasterizationSettings(*rasterizer(device).raster_settings[:11]))
+    inputs = {"means3D": [[0.0, 0, 1], [0, 0, 0], [0, 0, 2]], "opacities": [[0.4], [0.3], [0.9]]}
+    inputs |= {"scales": [[0.2] * 3] * 3, "rotations": [[1.0, 0, 0, 0]] * 3, "colors_precomp": [[1.0] * 3] * 3}
+    outputs = draw(means2D=None, **{name: torch.tensor(value, device=device) for name, value in inputs.items()})
+    _, _, depth = outputs
+    assert depth.shape == (1, 32, 40) and (depth[0, 16, 20], depth[0, 0, 0]) == (4, 15)
+    color, radii = outputs  # as a program for Inria's first release does
+    assert color is outputs[0] and radii is outputs[1]
+
+
+def test_unpacking_too_many_outputs_names_the_setting():
+    with pytest.raises(ValueError, match="set ANY3D_DGR=depth"):
+        _, _, _, _ = rasterizer("cpu")(**gaussians("cpu"))

@@ -61,3 +61,13 @@ def test_padding_and_back():
 def test_an_option_that_we_lack_raises(option):
     with pytest.raises(NotImplementedError, match=next(iter(option))):
         flash_attn.flash_attn_qkvpacked_func(torch.zeros(1, 2, 3, 1, 8), **option)
+
+
+def test_tokens_after_the_last_sequence_are_padding(fast_device):
+    q, k, v = torch.randn(3, 16, 2, 8, device=fast_device, requires_grad=True)
+    starts = torch.tensor([0, 5, 13], dtype=torch.int32, device=fast_device)
+    out = flash_attn.flash_attn_varlen_func(q, k, v, starts, starts, 8, 8)
+    torch.testing.assert_close(
+        out[:13], flash_attn.flash_attn_varlen_func(q[:13], k[:13], v[:13], starts, starts, 8, 8)
+    )
+    assert out.shape == q.shape and not out[13:].any() and not torch.autograd.grad(out.sum(), v)[0][13:].any()

@@ -217,8 +217,8 @@ def test_what_is_lacking_says_so(square):
         kal.ops.spc  # noqa: B018
     with pytest.raises(NotImplementedError, match="widgets"):
         kal.visualize.IpyTurntableVisualizer()
-    with pytest.raises(ValueError, match="only pinhole"):
-        Camera.from_args(view_matrix=torch.eye(4), fov_distance=1, width=8, height=8)
+    with pytest.raises(ValueError, match="for a pinhole one of"):
+        Camera.from_args(view_matrix=torch.eye(4), fov=1, focal_x=1, width=8, height=8)
     with pytest.raises(TypeError, match="raw_materials=False"):
         render_mesh(camera_at(0, 0, 2), kal.io.obj.import_mesh(square, with_materials=True))
 
@@ -233,3 +233,39 @@ def test_cameras_and_a_whole_render_compile():
     eye = torch.tensor([1.0, 2, 3])
     assert view(eye)[1].any()
     torch.testing.assert_close(torch.compile(view, backend="aot_eager")(eye), view(eye))
+
+
+def test_an_orthographic_camera_draws_what_its_rays_meet():
+    pose = {"eye": [1.0, 2, 4], "at": [0.0, 0, 0], "up": [0.0, 1, 0]}
+    camera = Camera.from_args(**pose, width=4, height=2, near=1, far=9, fov_distance=3.0)
+    origins, directions = camera.generate_rays()
+    x, y = torch.meshgrid(torch.tensor([-0.75, -0.25, 0.25, 0.75]), torch.tensor([0.5, -0.5]), indexing="xy")
+    for depth, z in (1, -1), (9, 1):
+        want = torch.stack([x, y, torch.full_like(x, z)], -1).view(-1, 3)
+        torch.testing.assert_close(camera.transform(origins + depth * directions), want)
+    assert camera.lens_type == "ortho" and Camera.from_args(**pose, width=4, height=2).fov_distance == 1
+
+
+@pytest.mark.parametrize("backend", ["matrix_se3", "matrix_6dof_rotation"])
+def test_a_camera_moves_and_turns_about_its_own_axes_with_the_chosen_parameters(backend):
+    pose = {"eye": [4.0, 0, 0], "at": [0.0, 0, 0], "up": [0.0, 1, 0]}
+    camera = Camera.from_args(**pose, width=4, height=2, fov=1.0, backend=backend)
+    camera.move_right(2), camera.rotate(yaw=torch.pi / 2)
+    camera.requires_grad_()
+    torch.testing.assert_close(camera.cam_pos().flatten(), torch.tensor([4.0, 0, -2]))
+    torch.testing.assert_close(camera.cam_right().flatten(), torch.tensor([-1.0, 0, 0]))
+    assert camera.backend_name == backend
+
+
+def test_a_handler_decides_what_becomes_of_mixed_faces(tmp_path):
+    (tmp_path / "a.mtl").write_text("newmtl a\nnewmtl b\n")
+    text = "mtllib a.mtl\nv 0 0 0\nv 1 0 0\nv 1 1 0\nv 0 1 0\nv 2 0 0\nvt 0 0\n"
+    (path := tmp_path / "a.obj").write_text(text + "usemtl b\nf 1/1 2/1 3/1 4/1\nusemtl a\nf 2 5 3\n")
+    utils, read = kal.io.utils, kal.io.obj.import_mesh
+    mesh = read(path, with_materials=True, heterogeneous_mesh_handler=utils.mesh_handler_naive_triangulate)
+    assert mesh.faces.tolist() == [[0, 1, 2], [0, 2, 3], [1, 4, 2]] and mesh.material_assignments.tolist() == [1, 1, 0]
+    assert mesh.face_uvs_idx[:, 0].tolist() == [0, 0, -1]
+    with pytest.warns(UserWarning, match="skipped"):
+        assert read(path, heterogeneous_mesh_handler=utils.heterogeneous_mesh_handler_skip) is None
+    with pytest.raises(utils.NonHomogeneousMeshError):
+        read(path)

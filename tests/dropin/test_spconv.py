@@ -290,3 +290,14 @@ def test_hash_table(fast_device):
 def test_bad_use_is_explained(call, error, message):
     with pytest.raises(error, match=message):
         call(tensor())
+
+
+def test_the_voxel_generator_for_numpy_counts_z_first():
+    import cumm.tensorview as tv
+    from spconv import utils
+
+    generator = utils.Point2VoxelCPU3d([1, 1, 1], [0, 0, 0, 4, 3, 2], 4, max_num_voxels=9, max_num_points_per_voxel=2)
+    points = torch.tensor([[3.5, 0.5, 1.5, 7], [9, 0, 0, 8], [3.25, 0.25, 1.25, 9], [0, 2, 0, 1]]).numpy()
+    voxels, cells, counts = (each.numpy() for each in generator.point_to_voxel(tv.from_numpy(points)))
+    assert voxels[..., 3].tolist() == [[7, 9], [1, 0]] and cells.tolist() == [[1, 0, 3], [0, 2, 0]]
+    assert counts.tolist() == [2, 1] and not hasattr(utils, "VoxelGenerator")

@@ -83,3 +83,15 @@ def test_two_old_layouts_that_both_fit_are_not_guessed_between(monkeypatch):
 def test_a_weight_that_fits_no_layout_gets_pytorchs_error():
     with pytest.raises(RuntimeError, match=r"size mismatch for 0\.weight"):
         network(4, 6).load_state_dict(network(5, 6).state_dict())
+
+
+@pytest.mark.parametrize("inputs", [4, 16])
+def test_a_framework_that_converts_old_weights_itself_is_left_to_it(inputs, monkeypatch):
+    def load(self, state, prefix, *rest):
+        state[f"{prefix}weight"] = state[f"{prefix}weight"].movedim(-1, 0)
+        torch.nn.Module._load_from_state_dict(self, state, prefix, *rest)
+
+    monkeypatch.setattr(spconv.SparseModule, "_load_from_state_dict", load)
+    old, layer = torch.randn(3, 3, 3, inputs, 16), spconv.SubMConv3d(inputs, 16, 3, bias=False)
+    layer.load_state_dict({"weight": old})
+    assert torch.equal(layer.weight, old.movedim(-1, 0))

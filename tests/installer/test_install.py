@@ -90,11 +90,11 @@ def test_extensions_that_cannot_build_are_named_and_do_not_stop_the_others(insta
     write_source(tmp_path / "early", "early", on_metadata="import torch", requires=["torch"])
     write_source(tmp_path / "late", "late", on_build="sys.exit('CUDA_HOME is not set')")
     write_source(tmp_path / "deep", "deep", on_metadata="import torch")
-    write_source(tmp_path / "plain", "plain", f"deep @ {(tmp_path / 'deep').as_uri()}", "torch-scatter")
+    write_source(tmp_path / "plain", "plain", f"deep @ {(tmp_path / 'deep').as_uri()}", "torch-sparse")
     installed, blocking = added(install, "./early\nninja\n./late\n./plain")
     assert installed == {"ninja-1.0", "plain-1.0"}
     assert [line.split()[0].strip(",") for line in blocking.strip().splitlines()[1:]] == [
-        *("./early", "torch-scatter", "deep", "./late")
+        *("./early", "torch-sparse", "deep", "./late")
     ]
 
 

@@ -49,9 +49,10 @@ def plan(tmp_path, monkeypatch):
         ("nvidia-cuda-nvcc-cu12==12.1.105", Kind.UNNEEDED),
         ("--extra-index-url https://download.pytorch.org/whl/cu121", Kind.UNNEEDED),
         ("-f https://example.com/torch-2.4.0_cu121.html", Kind.UNNEEDED),
-        ("git+https://example.com/NVlabs/tiny-cuda-nn/#subdirectory=bindings/torch", Kind.BLOCKS),
+        ("git+https://example.com/NVlabs/tiny-cuda-nn/#subdirectory=bindings/torch", Kind.SERVED),
         ("cupy-cuda12x", Kind.BLOCKS),
-        ("torch-scatter==2.1.2+pt24cu121", Kind.BLOCKS),
+        ("torch-scatter==2.1.2+pt24cu121", Kind.SERVED),
+        ("torch-sparse==0.6.18+pt24cu121", Kind.BLOCKS),
     ],
 )
 def test_a_line_that_is_tied_to_cuda_is_dropped(line, kind, plan):

@@ -156,9 +156,9 @@ def dry_run(path, capsys):
 
 def test_the_projects_own_files_tell_what_blocks(project, capsys):
     files = {
-        "requirements.txt": "fused-ssim\ndiffoctreerast\npointops\ncubvh",
-        "app.py": "import torch_scatter, cubvh\ntry:\n    import fused_ssim\nexcept ImportError:\n    pass\n",
-        "lib/mesh.py": "def extract():\n    import diffoctreerast, tinycudann, udf_ext, diso\n# import cumesh\n",
+        "requirements.txt": "fused-bilagrid\ndiffoctreerast\npointops\ncubvh",
+        "app.py": "import torch_sparse, cubvh\ntry:\n    import fused_bilagrid\nexcept ImportError:\n    pass\n",
+        "lib/mesh.py": "def extract():\n    import diffoctreerast, MinkowskiEngine, udf_ext, diso\n# import cumesh\n",
         "lib/conv_torchsparse.py": "import torchsparse",
         "lib/old.py": "print 'pointops'",
         "lib/draw.py": "import diff_gaussian_rasterization\ncolor, radii, depth, alpha = rasterizer(means)",
@@ -167,9 +167,9 @@ def test_the_projects_own_files_tell_what_blocks(project, capsys):
         "venv/other.py": "import o_voxel",
     }
     sections = dry_run(project(files), capsys)
-    assert sections["Still"] == ["cubvh", "torch_scatter", "udf_ext", "ops/setup.py"]
-    assert sections["Left"] == ["fused-ssim", "diffoctreerast", "pointops"]
-    assert sections["Worth"] == ["torchsparse", "tinycudann", "ANY3D_DGR=depth"]
+    assert sections["Still"] == ["cubvh", "torch_sparse", "udf_ext", "ops/setup.py"]
+    assert sections["Left"] == ["fused-bilagrid", "diffoctreerast", "pointops"]
+    assert sections["Worth"] == ["torchsparse", "MinkowskiEngine", "ANY3D_DGR=depth"]
 
 
 def test_a_folder_that_is_too_large_for_a_project_is_not_searched(project, monkeypatch, capsys):

@@ -10,7 +10,7 @@ import os
 import sys
 from collections.abc import MutableMapping
 
-from any3d.dropin.finder import Finder, is_left_alone, is_ours
+from any3d.dropin.finder import BUILDER, Finder, is_left_alone, is_ours, skip_builds
 from any3d.dropin.libraries import LIBRARIES, chosen_names
 from any3d.patches import CPU_VARIABLE, patch_loaded_pytorch
 
@@ -54,6 +54,8 @@ def install_finder() -> None:
     sys.meta_path[:] = [Finder(chosen_names()), *others]
     if is_first_call and "torch" in sys.modules:
         patch_loaded_pytorch()
+    if is_first_call and BUILDER in sys.modules:
+        skip_builds(sys.modules[BUILDER])
 
 
 def export_to_children(environment: MutableMapping[str, str]) -> None:

@@ -8,9 +8,10 @@ from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import ModuleType
 
 from any3d.dropin import missing
-from any3d.dropin.libraries import LIBRARIES, Library, listed_in
+from any3d.dropin.libraries import LIBRARIES, Library, chosen_names, listed_in
 from any3d.patches import with_patches
 
+BUILDER = "torch.utils.cpp_extension"
 _HERE = os.path.dirname(os.path.abspath(__file__))
 
 
@@ -23,6 +24,8 @@ class Finder:
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         if name == "torch":
             return with_patches(find_original(name))
+        if name == BUILDER:
+            return _with_loader(PathFinder.find_spec(name, path), _Builder)
         library = self._libraries.get(name.partition(".")[0])
         if library is None:
             nested = self._libraries.get(name.rpartition(".")[2])
@@ -76,9 +79,13 @@ def _submodule_spec(name: str, path: Sequence[str]) -> ModuleSpec | None:
 def _part_spec(library: Library, name: str, path: Sequence[str] | None) -> ModuleSpec | None:
     if name in library.replaces:
         return _file_spec(name, os.path.join(f"{library.folder}_parts", f"{library.replaces[name]}.py"))
-    if (original := PathFinder.find_spec(name, path)) is not None and original.origin is not None:
-        original.loader = _Overlay(name, original.origin)
-    return original
+    return _with_loader(PathFinder.find_spec(name, path), _Overlay)
+
+
+def _with_loader(spec: ModuleSpec | None, loader: type[SourceFileLoader]) -> ModuleSpec | None:
+    if spec is not None and isinstance(spec.loader, SourceFileLoader):
+        spec.loader = loader(spec.name, spec.loader.path)
+    return spec
 
 
 def _file_spec(name: str, origin: str) -> ModuleSpec | None:
@@ -112,3 +119,23 @@ class _Overlay(SourceFileLoader):
             super().exec_module(module)
         ours = importlib.import_module(f"{parts.__name__}.{library.overlays[module.__name__]}")
         vars(module).update({name: getattr(ours, name) for name in ours.__all__})
+
+
+class _Builder(SourceFileLoader):
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        skip_builds(module)
+
+
+def skip_builds(builder: ModuleType) -> None:
+    """Makes PyTorch's `load` return a served library that a program asks it to build."""
+    import functools
+
+    build = builder.load
+
+    @functools.wraps(build)
+    def load(name: str, *args: object, **kwargs: object) -> object:
+        is_served = name in chosen_names() and LIBRARIES[name].is_built
+        return importlib.import_module(name) if is_served else build(name, *args, **kwargs)
+
+    vars(builder)["load"] = load

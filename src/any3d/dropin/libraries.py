@@ -31,6 +31,7 @@ class Library:
         metadata: For a library that programs probe for. With "shown", `importlib.metadata` reports `version` as if it
             were installed. With "hidden", the answers make them take it for absent.
         is_nested: Whether programs build it into a package of their own. It is then served inside any package.
+        is_built: Whether programs build it as they run, with `torch.utils.cpp_extension.load`. That then returns ours.
     """
 
     def __init__(
@@ -50,12 +51,13 @@ class Library:
         tried: str = "",
         metadata: str = "",
         is_nested: bool = False,
+        is_built: bool = False,
     ) -> None:
         self.name, self.version, self.modules, self.has = name, version, modules, has
         self.distributions = distributions or (name.replace("_", "-"),)
         self.forks, self.keeps, self.needs, self.build_variables = forks, keeps, needs, build_variables or {}
         self.replaces, self.overlays = replaces or {}, overlays or {}
-        self.tried, self.metadata, self.is_nested = tried, metadata, is_nested
+        self.tried, self.metadata, self.is_nested, self.is_built = tried, metadata, is_nested, is_built
         self.folder = os.path.join(os.path.dirname(os.path.abspath(__file__)), name)
 
 
@@ -85,10 +87,10 @@ _ROWS = (
     Library(
         "spconv",
         "2.3.8",
-        modules=("spconv.pytorch",),
-        has="the layers, containers and tables of spconv.pytorch",
-        distributions=("spconv", "cumm"),
+        modules=("spconv.pytorch", "spconv.utils"),
+        has="the layers, containers and tables of spconv.pytorch, and the voxel generators for the CPU",
     ),
+    Library("cumm", "0.7.11", modules=("cumm.tensorview",), has="the arrays that spconv.utils takes and gives"),
     Library(
         "flash_attn",
         "2.8.3",
@@ -111,7 +113,7 @@ _ROWS = (
         "pytorch3d",
         "0.7.9",
         modules=("pytorch3d.transforms", "pytorch3d.renderer"),
-        has="the mesh renderer and knn_points, on the Python layer that 'any3d install pytorch3d' adds",
+        has="meshes, point clouds and their renderers, on the Python layer that 'any3d install pytorch3d' adds",
         keeps="https://github.com/facebookresearch/pytorch3d/archive/refs/tags/v0.7.9.zip",
         needs=("iopath", "setuptools", "wheel"),
         build_variables={"PYTORCH3D_NO_EXTENSION": "1"},
@@ -138,6 +140,13 @@ _ROWS = (
         modules=("nvdiffrec_render.light", "nvdiffrec_render.renderutils"),
         has="EnvironmentLight, the cube-map filters, xfm_points and xfm_vectors",
         forks=r"nvdiffrec",
+    ),
+    Library(
+        "renderutils_plugin",
+        "",
+        modules=("renderutils_plugin",),
+        has="every function that nvdiffrec calls",
+        is_built=True,
     ),
     Library("vox2seq", "", modules=("vox2seq",), has="encode and decode"),
     Library("diso", "0.1.4", modules=("diso",), has="DiffMC and DiffDMC"),
@@ -173,7 +182,7 @@ _ROWS = (
         "pointnet2_ops",
         "3.0.0",
         modules=("pointnet2_ops._ext", "pointnet2_ops.pointnet2_utils"),
-        has="_ext and pointnet2_utils",
+        has="_ext, pointnet2_utils and pointnet2_modules",
         forks=r"pointnet2(-ops-lib|-pytorch)?",
     ),
     Library(

@@ -46,9 +46,14 @@ def specular_cubemap(
         if not 0 <= value <= 1:
             raise ValueError(f"specular_cubemap: {name} must be from 0 to 1, got {value}")
     roughness = max(float(roughness), _LEAST_ROUGHNESS)
-    weighted = _weighted("specular_cubemap", cubemap, solid_angles)
-    sums = FilterCubemap.call(weighted, roughness, _cone_angle(roughness, float(cutoff)))
+    sums = specular_sums(cubemap, roughness, _cone_angle(roughness, float(cutoff)), solid_angles)
     return sums[..., :3] / sums[..., 3:]
+
+
+def specular_sums(cubemap: Tensor, roughness: float, angle: float, solid_angles: Tensor | None) -> Tensor:
+    """[6, size, size, 4]: the weighted sum of the light within `angle`, and then the sum of the weights."""
+    weighted = _weighted("specular_cubemap", cubemap, solid_angles)
+    return FilterCubemap.call(weighted, max(float(roughness), _LEAST_ROUGHNESS), angle)
 
 
 def _weighted(name: str, cubemap: Tensor, solid_angles: Tensor | None) -> Tensor:

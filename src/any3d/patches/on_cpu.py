@@ -4,7 +4,7 @@ import functools
 import re
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -73,12 +73,24 @@ def _in_float32(func: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> torch
 
 def _follow_into_threads() -> None:
     """A mode belongs to one thread. The profiling hook is the public way to run something as each one starts."""
+    kept = threading.local()
 
     def start(*event: Any) -> None:
         sys.setprofile(None)
-        _Redirect().__enter__()
+        kept.mode = _UntilThreadEnds()
 
     threading.setprofile(start)
+
+
+class _UntilThreadEnds:
+    """PyTorch would drop a thread's mode only after Python has joined it, which aborts a process that is exiting."""
+
+    def __init__(self) -> None:
+        self._thread, self._mode = threading.get_ident(), _Redirect().__enter__()
+
+    def __del__(self, current_thread: Callable[[], int] = threading.get_ident) -> None:
+        if current_thread() == self._thread:  # a daemon's locals are dropped by the main thread
+            self._mode.__exit__(None, None, None)
 
 
 def _follow_into_backward() -> None:

@@ -10,7 +10,7 @@
 """
 
 import os
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -21,6 +21,13 @@ from ._adam import SparseGaussianAdam
 from ._outputs import GuessedOutputs, Outputs
 
 __all__ = ["GaussianRasterizationSettings", "GaussianRasterizer", "SparseGaussianAdam", "rasterize_gaussians"]
+
+
+class _Unsaid(int):
+    """False, in a form that shows that the program left it out."""
+
+    def __repr__(self) -> str:
+        return "False"
 
 
 class GaussianRasterizationSettings(NamedTuple):
@@ -37,7 +44,7 @@ class GaussianRasterizationSettings(NamedTuple):
     sh_degree: int
     campos: Tensor
     prefiltered: bool
-    debug: bool | None = None
+    debug: bool = cast(bool, _Unsaid())
     antialiasing: bool | None = None
     kernel_size: float | None = None
     subpixel_offset: Tensor | None = None
@@ -128,7 +135,7 @@ def _flavour(settings: GaussianRasterizationSettings) -> str:
     if settings.kernel_size is None:
         if settings.antialiasing is not None:
             return "current"
-        return chosen or ("guessed" if settings.debug is None else "original")
+        return chosen or ("guessed" if isinstance(settings.debug, _Unsaid) else "original")
     if settings.antialiasing is not None:
         raise ValueError("GaussianRasterizationSettings: kernel_size and antialiasing belong to different forks")
     return "mip"

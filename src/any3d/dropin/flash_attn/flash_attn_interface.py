@@ -3,9 +3,11 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from any3d import attention
+from any3d.op import untraced
 from any3d.op.arguments import shape_error
 
 __all__ = [
@@ -35,6 +37,7 @@ def flash_attn_func(
     return attention.attend(q, k, v, causal=causal, window=_window(window_size), scale=softmax_scale, dropout=dropout_p)
 
 
+@untraced
 def flash_attn_varlen_func(
     q: Tensor,
     k: Tensor,
@@ -55,7 +58,14 @@ def flash_attn_varlen_func(
 ) -> Tensor:
     _refuse(softcap, alibi_slopes, deterministic and q.is_cuda, return_attn_probs, block_table)
     options: dict[str, Any] = {"window": _window(window_size), "scale": softmax_scale, "dropout": dropout_p}
-    return attention.attend_varlen(q, k, v, cu_seqlens_q, cu_seqlens_k, causal=causal, **options)
+    queries = attention.Sequences(cu_seqlens_q)
+    keys = queries if cu_seqlens_k is cu_seqlens_q else attention.Sequences(cu_seqlens_k)
+    if queries.total == len(q) and keys.total == len(k):
+        return attention.attend_varlen(q, k, v, queries, keys, causal=causal, **options)
+    # Tokens after the last sequence are padding. The original leaves their results unset, and here they are zeros.
+    real = q[: queries.total], k[: keys.total], v[: keys.total]
+    out = attention.attend_varlen(*real, queries, keys, causal=causal, **options)
+    return F.pad(out, (0, 0, 0, 0, 0, len(q) - queries.total))
 
 
 def flash_attn_qkvpacked_func(qkv: Tensor, *args: Any, **options: Any) -> Tensor:

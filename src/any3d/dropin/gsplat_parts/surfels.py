@@ -64,7 +64,7 @@ def rasterization_2dgs(
     places, sink = (packing.unpack(each, splats.means2d) if packed else each for each in (means2d, densify))
 
     def report_absgrad(value: Tensor) -> None:
-        means2d.absgrad = pack(value)  # type: ignore[attr-defined]
+        vars(means2d)["absgrad"] = pack(value)
 
     lists = list_tiles(splats, width, height, False, None)
     canvas = Canvas(splats.depths.shape[:-1], width, height, lists, report_absgrad if absgrad else None)
@@ -167,7 +167,7 @@ def rasterize_to_indices_in_range_2dgs(
     x, y, images = pixels % width, pixels // width % height, pixels // (width * height)
     starts, ends = ranges[(images * rows + y // tile_size) * columns + x // tile_size].unbind(1)
     at, through, found = torch.stack([x, y], 1) + 0.5, transmittances.flatten().clone(), [pixels.new_empty(2, 0)]
-    for step in range(range_start * tile_size**2, int(min(range_end * tile_size**2, (ends - starts).max()))):
+    for step in range(range_start * tile_size**2, min(range_end * tile_size**2, int((ends - starts).max()))):
         live = ((starts + step < ends) & (through > 0)).nonzero()[:, 0]
         splats = keys[starts[live] + step]
         matrices = _matrices(discs[splats])

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gsplat.cuda._wrapper import RollingShutterType, UnscentedTransformParameters
 from torch import Tensor
 
 from any3d import splat
@@ -10,6 +11,7 @@ from any3d.splat.blend import Canvas
 from any3d.splat.blend_volumes import blend_listed_volumes
 from any3d.splat.project_unscented import SigmaPoints, unscented_geometry
 
+_DEFAULT_POINTS = UnscentedTransformParameters()
 _SHUTTERS = "down", "right", "up", "left", None  # by the value of gsplat's RollingShutterType
 
 
@@ -52,19 +54,17 @@ def fully_fused_projection_with_ut(
     radius_clip: float = 0.0,
     calc_compensations: bool = False,
     camera_model: str = "pinhole",
-    ut_params: Any = None,
+    ut_params: Any = _DEFAULT_POINTS,
     radial_coeffs: Tensor | None = None,
     tangential_coeffs: Tensor | None = None,
     thin_prism_coeffs: Tensor | None = None,
     ftheta_coeffs: Any = None,
-    rolling_shutter: Any = None,
+    rolling_shutter: Any = RollingShutterType.GLOBAL,
     viewmats_rs: Tensor | None = None,
 ) -> tuple[Tensor | None, ...]:
     lens = camera_model, radial_coeffs, tangential_coeffs, thin_prism_coeffs, ftheta_coeffs
     cameras, p = read_cameras(viewmats, Ks, width, height, *lens, rolling_shutter, viewmats_rs), ut_params
-    sigma = SigmaPoints()
-    if p is not None:
-        sigma = SigmaPoints(p.alpha, p.beta, p.kappa, p.in_image_margin_factor, p.require_all_sigma_points_valid)
+    sigma = SigmaPoints(p.alpha, p.beta, p.kappa, p.in_image_margin_factor, p.require_all_sigma_points_valid)
     op, gaussians = "fully_fused_projection_with_ut", (means, quats, scales, opacities)
     splats = unscented_geometry(op, gaussians, cameras, sigma, eps2d, near_plane, far_plane, radius_clip)
     return (
@@ -90,12 +90,12 @@ def rasterize_to_pixels_eval3d(
     backgrounds: Tensor | None = None,
     masks: Tensor | None = None,
     camera_model: str = "pinhole",
-    ut_params: Any = None,
+    ut_params: Any = _DEFAULT_POINTS,
     radial_coeffs: Tensor | None = None,
     tangential_coeffs: Tensor | None = None,
     thin_prism_coeffs: Tensor | None = None,
     ftheta_coeffs: Any = None,
-    rolling_shutter: Any = None,
+    rolling_shutter: Any = RollingShutterType.GLOBAL,
     viewmats_rs: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     lens = camera_model, radial_coeffs, tangential_coeffs, thin_prism_coeffs, ftheta_coeffs

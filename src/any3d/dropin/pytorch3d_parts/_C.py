@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from any3d import points, soft
+from any3d.dropin.gradients import pull_back
 from any3d.dropin.pytorch3d_parts import _distances
 from any3d.dropin.pytorch3d_parts._compositing import ALPHA, NORMALISED, PLAIN
 from any3d.dropin.torchmcubes import marching_cubes as marching_cubes_by_last_axis
@@ -122,9 +123,7 @@ def face_areas_normals_forward(verts: Tensor, faces: Tensor) -> tuple[Tensor, Te
 
 
 def face_areas_normals_backward(grad_areas: Tensor, grad_normals: Tensor, verts: Tensor, faces: Tensor) -> Tensor:
-    with torch.enable_grad():
-        verts = verts.detach().requires_grad_()
-        return torch.autograd.grad(face_areas_normals_forward(verts, faces), verts, (grad_areas, grad_normals))[0]
+    return pull_back(lambda verts: face_areas_normals_forward(verts, faces), [verts], (grad_areas, grad_normals))[0]
 
 
 def packed_to_padded(inputs: Tensor, first_idxs: Tensor, max_size: int) -> Tensor:
@@ -197,6 +196,21 @@ def rasterize_points_backward(cloud: Tensor, idx: Tensor, grad_zbuf: Tensor, gra
     return RasterizePoints.gradients(
         points=cloud, **unread, **sizes, ids=idx, grad_depths=grad_zbuf, grad_distances=grad_dists
     )[0]
+
+
+def gather_scatter(features: Tensor, edges: Tensor, is_directed: bool, is_backward: bool) -> Tensor:
+    """Each vertex's sum of its neighbours' features."""
+    edges = (edges.flip(1) if is_backward else edges) if is_directed else torch.cat([edges, edges.flip(1)])
+    return torch.zeros_like(features).index_add_(0, edges[:, 0], features[edges[:, 1]])
+
+
+def sample_pdf(bins: Tensor, weights: Tensor, outputs: Tensor, eps: float) -> None:
+    """Replaces the quantiles in `outputs` by the places at which the histogram reaches them."""
+    totals = F.pad((weights + eps).cumsum(1), (1, 0))
+    wanted = outputs * totals[:, -1:]
+    found = (torch.searchsorted(totals, wanted, right=True) - 1).clamp(0, weights.shape[1] - 1)
+    share = (wanted - totals.gather(1, found)) / (weights + eps).gather(1, found)
+    outputs.copy_(bins.gather(1, found).lerp(bins.gather(1, found + 1), share.clamp(0, 1)))
 
 
 accum_alphacomposite, accum_alphacomposite_backward = ALPHA.forward, ALPHA.backward

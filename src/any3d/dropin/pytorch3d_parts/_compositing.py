@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
-import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from any3d.dropin.gradients import pull_back
 
 
 def _front_to_back(alphas: Tensor) -> Tensor:
@@ -28,9 +29,7 @@ class Compositor:
         return mixed.view(len(idx), *idx.shape[2:], len(features)).movedim(3, 1).contiguous()
 
     def backward(self, grad: Tensor, features: Tensor, alphas: Tensor, idx: Tensor) -> tuple[Tensor, ...]:
-        with torch.enable_grad():
-            features, alphas = features.detach().requires_grad_(), alphas.detach().requires_grad_()
-            return torch.autograd.grad(self.forward(features, alphas, idx), (features, alphas), grad)
+        return pull_back(lambda features, alphas: self.forward(features, alphas, idx), [features, alphas], grad)
 
 
 ALPHA, NORMALISED, PLAIN = Compositor(_front_to_back), Compositor(_normalised), Compositor(lambda alphas: alphas)

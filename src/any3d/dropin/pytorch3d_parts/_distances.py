@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from any3d import surface
+from any3d.dropin.gradients import pull_back
 
 _WHOLE, _SIDES = [0, 1, 2], [[0, 1, 1], [1, 2, 2], [2, 0, 0]]
 
@@ -96,9 +97,9 @@ def _paired(from_points: bool, points: Tensor, shapes: Tensor, found: Tensor, le
 def _backward(
     from_points: bool, points: Tensor, shapes: Tensor, found: Tensor, grad: Tensor, least_area: float = 0
 ) -> Any:
-    with torch.enable_grad():
-        points, shapes = points.detach().requires_grad_(), shapes.detach().requires_grad_()
-        return torch.autograd.grad(_paired(from_points, points, shapes, found, least_area), (points, shapes), grad)
+    return pull_back(
+        lambda points, shapes: _paired(from_points, points, shapes, found, least_area), [points, shapes], grad
+    )
 
 
 from_points_forward, from_points_backward = functools.partial(_forward, True), functools.partial(_backward, True)

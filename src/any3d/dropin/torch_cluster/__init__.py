@@ -1,7 +1,5 @@
 """torch_cluster 1.6.3's searches among points, over `any3d.points`."""
 
-from collections.abc import Sequence
-
 import torch
 from torch import Tensor
 
@@ -20,7 +18,19 @@ def fps(
     ratio: Tensor | float | None = None,
     random_start: bool = True,
     batch_size: int | None = None,
-    ptr: Tensor | Sequence[int] | None = None,
+    ptr: Tensor | list[int] | None = None,
+) -> Tensor:
+    return _fps(src, batch, ratio, random_start, batch_size, ptr)
+
+
+@torch.jit.ignore
+def _fps(
+    src: Tensor,
+    batch: Tensor | None,
+    ratio: Tensor | float | None,
+    random_start: bool,
+    batch_size: int | None,
+    ptr: Tensor | list[int] | None,
 ) -> Tensor:
     check_tensor("fps", "src", src, None, ALL_FLOATS)
     starts = starts_of("fps", src, batch, batch_size) if ptr is None else torch.as_tensor(ptr, device=src.device)

@@ -1,4 +1,7 @@
-"""Searches between clouds that lie end to end. `x` is searched, `y` asks, and a result's first row is y's."""
+"""Searches between clouds that lie end to end. `x` is searched, `y` asks, and a result's first row is y's.
+
+TorchScript can compile the public functions, as it can the original's. What it cannot read is left to Python.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -58,6 +61,11 @@ def knn(
     num_workers: int = 1,
     batch_size: int | None = None,
 ) -> Tensor:
+    return _knn(x, y, k, batch_x, batch_y, cosine)
+
+
+@torch.jit.ignore
+def _knn(x: Tensor, y: Tensor, k: int, batch_x: Tensor | None, batch_y: Tensor | None, cosine: bool) -> Tensor:
     if cosine:  # between unit vectors, the distance grows with the angle
         x, y = (F.normalize(each.reshape(len(each), -1).float()) for each in (x, y))
     return _pairs("knn", lambda *two, **counts: points.knn_points(two[0], two[1], k, **counts), x, y, batch_x, batch_y)
@@ -73,6 +81,19 @@ def radius(
     num_workers: int = 1,
     batch_size: int | None = None,
     ignore_same_index: bool = False,
+) -> Tensor:
+    return _radius(x, y, r, batch_x, batch_y, max_num_neighbors, ignore_same_index)
+
+
+@torch.jit.ignore
+def _radius(
+    x: Tensor,
+    y: Tensor,
+    r: float,
+    batch_x: Tensor | None,
+    batch_y: Tensor | None,
+    max_num_neighbors: int,
+    ignore_same_index: bool,
 ) -> Tensor:
     def search(asking: Tensor, searched: Tensor, **counts: Tensor) -> tuple[Tensor, Tensor]:
         return points.ball_query(
@@ -90,6 +111,11 @@ def radius(
     ]
 
 
+@torch.jit.ignore
+def _directed(op: str, pairs: Tensor, flow: str) -> Tensor:
+    return pairs.flip(0) if choose(op, "flow", flow, _FLOWS) else pairs
+
+
 def knn_graph(
     x: Tensor,
     k: int,
@@ -100,9 +126,9 @@ def knn_graph(
     num_workers: int = 1,
     batch_size: int | None = None,
 ) -> Tensor:
-    pairs = knn(x, x, k + (not loop), batch, batch, cosine)
+    pairs = knn(x, x, k if loop else k + 1, batch, batch, cosine)
     pairs = pairs if loop else pairs[:, pairs[0] != pairs[1]]
-    return pairs.flip(0) if choose("knn_graph", "flow", flow, _FLOWS) else pairs
+    return _directed("knn_graph", pairs, flow)
 
 
 def radius_graph(
@@ -116,7 +142,7 @@ def radius_graph(
     batch_size: int | None = None,
 ) -> Tensor:
     pairs = radius(x, x, r, batch, batch, max_num_neighbors, ignore_same_index=not loop)
-    return pairs.flip(0) if choose("radius_graph", "flow", flow, _FLOWS) else pairs
+    return _directed("radius_graph", pairs, flow)
 
 
 def nearest(x: Tensor, y: Tensor, batch_x: Tensor | None = None, batch_y: Tensor | None = None) -> Tensor:
@@ -133,4 +159,4 @@ def grid_cluster(pos: Tensor, size: Tensor, start: Tensor | None = None, end: Te
     pos = pos.reshape(len(pos), -1)
     start, end = pos.amin(0) if start is None else start, pos.amax(0) if end is None else end
     sides = ((end - start) / size).long() + 1
-    return (((pos - start) / size).long() * F.pad(sides.cumprod(0), (1, -1), value=1)).sum(1)
+    return (((pos - start) / size).long() * F.pad(sides.cumprod(0), [1, -1], value=1.0)).sum(1)

@@ -1,3 +1,3 @@
-from . import gltf, obj, off
+from . import gltf, obj, off, utils
 
-__all__ = ["gltf", "obj", "off"]
+__all__ = ["gltf", "obj", "off", "utils"]

@@ -7,6 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .utils import NonHomogeneousMeshError
+
 
 def pack(path: Path, polygons: Sequence[Sequence[Any]], triangulate: bool) -> tuple[Tensor, Tensor]:
     """The faces, and for each the polygon that it came from."""
@@ -17,7 +19,7 @@ def pack(path: Path, polygons: Sequence[Sequence[Any]], triangulate: bool) -> tu
         fans = [(i, (p[0], p[k - 1], p[k])) for i, p in enumerate(polygons) for k in range(2, len(p))]
         return torch.tensor([fan for _, fan in fans]).long(), torch.tensor([i for i, _ in fans]).long()
     if len(sizes) > 1:
-        raise ValueError(f"{path} mixes faces with {sorted(sizes)} corners; pass triangulate=True")
+        raise NonHomogeneousMeshError(f"{path} mixes faces with {sorted(sizes)} corners; pass triangulate=True")
     return torch.tensor(polygons).long(), torch.arange(len(polygons))
 
 

@@ -50,18 +50,21 @@ def import_mesh(
     with_materials: bool = False,
     with_normals: bool = False,
     error_handler: _Handler | None = None,
-    heterogeneous_mesh_handler: None = None,
+    heterogeneous_mesh_handler: _Handler | None = None,
     triangulate: bool = False,
     raw_materials: bool = True,
-) -> SurfaceMesh:
+) -> SurfaceMesh | None:
     """`with_materials` brings the uvs too, with v counted from the top. An index that a face lacks is -1.
 
     Raw materials are dicts of the MTL file's colours and images (as bytes), sorted by name.
     """
-    if heterogeneous_mesh_handler is not None:
-        raise NotImplementedError("import_mesh: any3d has no heterogeneous_mesh_handler; pass triangulate=True")
     path = Path(path)
     tables, polygons, used, libraries = _read(path)
+    if heterogeneous_mesh_handler is not None and len({*map(len, polygons)}) > 1:
+        if (handled := _handled(heterogeneous_mesh_handler, tables["v"], polygons, used)) is None:
+            warnings.warn(f"{path} mixes faces of different sizes, and its handler skipped it", stacklevel=2)
+            return None
+        tables["v"], polygons, used = handled
     corners, origins = pack(path, polygons, triangulate)
     faces, uv_indices, normal_indices = (corners if len(corners) else corners.view(0, 3, 3)).movedim(2, 0).contiguous()
     check_indices(path, "vertices", faces, len(tables["v"]))
@@ -77,6 +80,24 @@ def import_mesh(
         mesh.materials = [materials[name] if raw_materials else _to_pbr(materials[name]) for name in numbers]
         mesh.material_assignments = torch.tensor([numbers.get(name, -1) for name in used], dtype=torch.int16)[origins]
     return mesh
+
+
+def _handled(handler: _Handler, vertices: Tensor, polygons: list[Any], used: list[str]) -> tuple[Any, ...] | None:
+    """A handler sees indices as the file counts them, from 1, and each material's faces as ranges."""
+    corners = torch.tensor([corner for polygon in polygons for corner in polygon]) + 1
+    ranges: dict[str, list[list[int]]] = {}
+    for face, name in enumerate(used):
+        ranges.setdefault(name, []).append([face, face + 1])
+    assignments = {name: torch.tensor(each) for name, each in ranges.items() if name}
+    counts = torch.tensor([len(polygon) for polygon in polygons], dtype=torch.int32)
+    if (result := handler(vertices, counts, *corners.T.tolist(), face_assignments=assignments)) is None:
+        return None
+    vertices, counts, *columns, assignments = result
+    used = [""] * len(counts)
+    for name, listed in assignments.items():
+        for first, end in listed.tolist():
+            used[first:end] = [name] * (end - first)
+    return vertices, (torch.stack([torch.as_tensor(each) for each in columns], 2) - 1).tolist(), used
 
 
 def _statements(path: Path) -> Iterator[tuple[str, str]]:

@@ -16,6 +16,7 @@ from ..core import ConvAlgo
 from ._layouts import as_krsc
 from ._windowed import WindowedModule
 from .core import SparseConvTensor
+from .modules import SparseModule
 from .ops import get_deconv_output_size
 
 _KINDS = "SubMConv", "SparseConv", "SparseConvTranspose", "SparseInverseConv"
@@ -124,7 +125,9 @@ class SparseConvolution(WindowedModule):
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *rest: Any, **options: Any) -> None:
         errors = rest[-1]
-        if isinstance(saved := state_dict.get(key := f"{prefix}weight"), Tensor):
+        # mmdetection3d puts a loader of its own on SparseModule, which converts old weights and must see them as saved.
+        is_replaced = SparseModule._load_from_state_dict is not nn.Module._load_from_state_dict
+        if not is_replaced and isinstance(saved := state_dict.get(key := f"{prefix}weight"), Tensor):
             try:
                 state_dict[key] = as_krsc(saved, tuple(self.weight_shape), self.conv1x1, errors)
             except ValueError as error:

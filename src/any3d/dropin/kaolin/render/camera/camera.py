@@ -10,18 +10,18 @@ from torch import Tensor
 
 from ..._holder import Holder
 from .extrinsics import CameraExtrinsics
-from .intrinsics import PinholeIntrinsics
+from .intrinsics import CameraIntrinsics, OrthographicIntrinsics, PinholeIntrinsics
 
 # By the argument that selects each.
 _POSES = {"eye": "from_lookat", "view_matrix": "from_view_matrix", "cam_pos": "from_camera_pose"}
-_LENSES = {"fov": "from_fov", "focal_x": "from_focal"}
+_LENSES: dict[str, Any] = {"fov": PinholeIntrinsics.from_fov, "focal_x": PinholeIntrinsics.from_focal}
 _PARTS = "extrinsics", "intrinsics"
 
 
 class Camera(Holder):
     """It has the attributes of both its parts too."""
 
-    def __init__(self, extrinsics: CameraExtrinsics, intrinsics: PinholeIntrinsics) -> None:
+    def __init__(self, extrinsics: CameraExtrinsics, intrinsics: CameraIntrinsics) -> None:
         if len(extrinsics) != len(intrinsics) or extrinsics.device != intrinsics.device:
             found = " and ".join(f"{len(part)} on {part.device}" for part in (extrinsics, intrinsics))
             raise ValueError(f"Camera: extrinsics and intrinsics must agree in number and device, got {found}")
@@ -30,22 +30,23 @@ class Camera(Holder):
     @classmethod
     def from_args(cls, **kwargs: Any) -> "Camera":
         """Takes the arguments of one constructor of each part, such as eye, at, up, and fov, width, height."""
-        poses, lenses = ([table[name] for name in table if name in kwargs] for table in (_POSES, _LENSES))
-        if len(poses) != 1 or len(lenses) != 1:
+        poses = [_POSES[name] for name in _POSES if name in kwargs]
+        lenses = [_LENSES[name] for name in _LENSES if name in kwargs]
+        if len(poses) != 1 or len(lenses) > 1 or not {"width", "height"} <= kwargs.keys():
             raise ValueError(
-                f"Camera.from_args needs one of {', '.join(_POSES)} and one of {', '.join(_LENSES)} "
-                f"(any3d has only pinhole cameras), got {', '.join(kwargs)}"
+                f"Camera.from_args needs width, height, one of {', '.join(_POSES)}, and for a pinhole one of "
+                f"{', '.join(_LENSES)}; got {', '.join(kwargs)}"
             )
         pose = getattr(CameraExtrinsics, poses[0])
         extrinsics = pose(**{name: kwargs.pop(name) for name in inspect.signature(pose).parameters if name in kwargs})
         shared = {"num_cameras": len(extrinsics), "device": extrinsics.device, "dtype": extrinsics.dtype}
-        return cls(extrinsics, getattr(PinholeIntrinsics, lenses[0])(**shared | kwargs))
+        return cls(extrinsics, (lenses[0] if lenses else OrthographicIntrinsics.from_frustum)(**shared | kwargs))
 
     @classmethod
     def cat(cls, cameras: Sequence["Camera"]) -> "Camera":
         return cls(
             CameraExtrinsics.cat([c.extrinsics for c in cameras]),
-            PinholeIntrinsics.cat([c.intrinsics for c in cameras]),
+            CameraIntrinsics.cat([c.intrinsics for c in cameras]),
         )
 
     def __len__(self) -> int:
@@ -93,7 +94,6 @@ class Camera(Holder):
         if len(self) != 1:
             raise ValueError(f"generate_rays: camera must be a single one, got {len(self)}")
         x, y = (torch.arange(size).to(self.intrinsics.params) - (size - 1) / 2 for size in (self.width, self.height))
-        x, y = torch.meshgrid((x - self.x0) / self.focal_x, -(y + self.y0) / self.focal_y, indexing="xy")
-        directions = torch.stack([x, y, -torch.ones_like(x)], -1).view(-1, 3)
-        origins, directions = self.extrinsics.inv_transform_rays(torch.zeros_like(directions), directions)
+        x, y = torch.meshgrid(x, y, indexing="xy")
+        origins, directions = self.extrinsics.inv_transform_rays(*self.intrinsics.rays(x.flatten(), y.flatten()))
         return origins[0], F.normalize(directions[0])

@@ -1,5 +1,6 @@
-"""Pinhole lenses, projecting as OpenGL does."""
+"""Pinhole and orthographic lenses, projecting as OpenGL does."""
 
+import abc
 import enum
 import math
 from typing import Any
@@ -58,19 +59,42 @@ def _degrees(direction: CameraFOV) -> Any:
     return property(lambda self: self.fov(direction), write)
 
 
-class PinholeIntrinsics(Batch):
-    """The parameters are in pixels: the principal point from the image's centre, and the focal lengths."""
-
-    lens_type = "pinhole"
+class CameraIntrinsics(Batch):
     ndc_min, ndc_max = -1.0, 1.0
-    x0, y0, focal_x, focal_y = map(_column, range(4))
-    width, height = map(_extent, CameraFOV)
-    fov_x, fov_y = map(_degrees, CameraFOV)
+    _columns: int
 
     def __init__(self, width: int, height: int, params: Tensor, near: Number = 0.01, far: Number = 100.0) -> None:
         if width < 1 or height < 1 or near == far:
-            raise ValueError(f"PinholeIntrinsics: nothing is visible at {width} x {height} from {near} to {far}")
-        self._size, self.params, self.near, self.far = [width, height], params.reshape(-1, 4), float(near), float(far)
+            raise ValueError(f"{type(self).__name__}: nothing is visible at {width} x {height} from {near} to {far}")
+        self._size, self.params = [width, height], params.reshape(-1, self._columns)
+        self.near, self.far = float(near), float(far)
+
+    @abc.abstractmethod
+    def projection_matrix(self) -> Tensor:
+        """[cameras, 4, 4], from each camera's space to clip space. It is a copy, which the caller may edit."""
+
+    @abc.abstractmethod
+    def rays(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        """Not in kaolin: origins and directions in the camera's space, for pixels so far from the image's centre."""
+
+    def aspect_ratio(self) -> Number:
+        return self._size[0] / self._size[1]
+
+    def project(self, vectors: Tensor) -> Tensor:
+        """Points in a camera's space, as [cameras, points, 4] in clip space."""
+        return apply(self.projection_matrix(), up_to_homogeneous(vectors))
+
+    def transform(self, vectors: Tensor) -> Tensor:
+        return down_from_homogeneous(self.project(vectors))
+
+
+class PinholeIntrinsics(CameraIntrinsics):
+    """The parameters are in pixels: the principal point from the image's centre, and the focal lengths."""
+
+    lens_type, _columns = "pinhole", 4
+    x0, y0, focal_x, focal_y = map(_column, range(4))
+    width, height = map(_extent, CameraFOV)
+    fov_x, fov_y = map(_degrees, CameraFOV)
 
     @classmethod
     def from_focal(
@@ -112,9 +136,6 @@ class PinholeIntrinsics(Batch):
     def cy(self) -> Tensor:
         return self.height / 2 + self.y0
 
-    def aspect_ratio(self) -> Number:
-        return self.width / self.height
-
     def tan_half_fov(self, camera_fov_direction: CameraFOV = CameraFOV.VERTICAL) -> Tensor:
         axis = _axis(camera_fov_direction)
         return self._size[axis] / 2 / self.params[:, 2 + axis]
@@ -124,7 +145,6 @@ class PinholeIntrinsics(Batch):
         return angle.rad2deg() if in_degrees else angle
 
     def projection_matrix(self) -> Tensor:
-        """[cameras, 4, 4], from each camera's space to clip space. It is a copy, which the caller may edit."""
         matrix, depth = self.params.new_zeros(len(self), 4, 4), self.near - self.far
         for axis, extent in enumerate(self._size):
             matrix[:, axis, axis] = self.params[:, 2 + axis] * (2 / extent)
@@ -134,9 +154,52 @@ class PinholeIntrinsics(Batch):
         )
         return matrix
 
-    def project(self, vectors: Tensor) -> Tensor:
-        """Points in a camera's space, as [cameras, points, 4] in clip space."""
-        return apply(self.projection_matrix(), up_to_homogeneous(vectors))
+    def rays(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        directions = torch.stack([(x - self.x0) / self.focal_x, -(y + self.y0) / self.focal_y, -torch.ones_like(x)], 1)
+        return torch.zeros_like(directions), directions
 
-    def transform(self, vectors: Tensor) -> Tensor:
-        return down_from_homogeneous(self.project(vectors))
+    def zoom(self, amount: Any) -> None:
+        """Narrows the vertical field of view by so many degrees, and the other in proportion."""
+        share = 1 - amount / self.fov_y
+        self.fov_x, self.fov_y = self.fov_x * share, self.fov_y * share
+
+
+def _side(axis: int) -> Any:
+    return property(lambda self: self._size[axis], lambda self, value: self._size.__setitem__(axis, value))
+
+
+class OrthographicIntrinsics(CameraIntrinsics):
+    """The one parameter is half the height of what is seen."""
+
+    lens_type, _columns = "ortho", 1
+    fov_distance = _column(0)
+    width, height = map(_side, range(2))
+
+    @classmethod
+    def from_frustum(
+        cls,
+        width: int,
+        height: int,
+        fov_distance: Number = 1.0,
+        near: Number = 0.01,
+        far: Number = 100.0,
+        num_cameras: int = 1,
+        device: Any = None,
+        dtype: torch.dtype = torch.float32,
+    ) -> "OrthographicIntrinsics":
+        return cls(
+            width, height, torch.full((num_cameras,), float(fov_distance), device=device, dtype=dtype), near, far
+        )
+
+    def projection_matrix(self) -> Tensor:
+        matrix, depth = self.params.new_zeros(len(self), 4, 4), self.near - self.far
+        matrix[:, 0, 0], matrix[:, 1, 1] = 1 / (self.fov_distance * self.aspect_ratio()), 1 / self.fov_distance
+        matrix[:, 2:, 2:] = matrix.new_tensor([[2 / depth, (self.far + self.near) / depth], [0, 1]])
+        return matrix
+
+    def rays(self, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+        origins = torch.stack([x, -y, 0 * x], 1) * (2 * self.fov_distance / self.height)
+        return origins, origins.new_tensor([0, 0, -1]).expand_as(origins)
+
+    def zoom(self, amount: Any) -> None:
+        self.fov_distance = (self.fov_distance + amount).clamp(min=1e-5)

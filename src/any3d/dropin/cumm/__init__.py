@@ -1,0 +1,5 @@
+"""cumm, as far as `spconv.utils` needs it."""
+
+from . import tensorview
+
+__all__ = ["tensorview"]
