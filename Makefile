@@ -13,7 +13,7 @@ test matrix hipcc emulated: export OMP_WAIT_POLICY = passive
 .PHONY: demo test lint format docs toolchains matrix hipcc emulated windows
 
 demo: .venv/any3d
-	$(BIN)/any3d run examples/recover.py -o out/recover.png
+	$(BIN)/python examples/recover.py -o out/recover.png
 
 test: .venv/dev
 	$(BIN)/python $(PYTEST) $(PYTEST_ARGS)

@@ -1,6 +1,6 @@
 """Print time, peak memory and cold start on the reference workloads, beside whichever originals are installed.
 
-    python benchmarks/compare.py [mesh] [splat] [sparse] [--rows 'spot*'] [--turns 2] [--plot out.svg]
+    python benchmarks/compare.py [mesh] [fused] [splat] [sparse] [flex_gemm] [--rows 'spot*'] [--turns 2]
 
 The sides take turns, each in a process of its own. Cold start is the import and the first call of each row of the first
 scene, with the caches of any3d and Triton empty. An original that is built ahead of time has its build left out.
@@ -88,6 +88,7 @@ def main():
     parser.add_argument("families", nargs="*", help=f"any of {', '.join(ORIGINALS)}; all by default")
     parser.add_argument("--rows", nargs="+", default=[], metavar="PATTERN", help="only these rows")
     parser.add_argument("--turns", type=int, default=1, help="how often each side runs")
+    parser.add_argument("--one-thread", action="store_true", help="keep autograd on the calling thread")
     parser.add_argument("--device")
     parser.add_argument("--data", help="a folder with spot.obj and bunny.obj")
     parser.add_argument("--json", type=Path, help="write the figures here")
@@ -100,6 +101,7 @@ def main():
     if args.plot:
         from plot import draw  # before the long run, since it needs matplotlib
     options = [*args.rows, *(f"--{name}={value}" for name in ("device", "data") if (value := getattr(args, name)))]
+    options += ["--one-thread"] * args.one_thread
 
     results = {}
     for family in args.families or ORIGINALS:
@@ -108,7 +110,13 @@ def main():
     if args.json:
         args.json.write_text(json.dumps(results, indent=1))
     if args.plot:
-        draw({ORIGINALS[family].partition(".")[0]: speed_ups(sides) for family, sides in results.items()}, args.plot)
+        draw(
+            {
+                ORIGINALS[family].partition(".")[0] + ", fused" * (family == "fused"): speed_ups(sides)
+                for family, sides in results.items()
+            },
+            args.plot,
+        )
     return any(sides["any3d"]["error"] for sides in results.values())
 
 

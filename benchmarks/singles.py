@@ -7,12 +7,54 @@ any3d run benchmarks/singles.py ...
 import argparse
 import fnmatch
 import functools
+import importlib
+import math
 from pathlib import Path
 
 import torch
-from workloads import load, median_ms, orbit
+from workloads import load, median_ms, orbit, surface
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def with_and_without_gradient(name, draw, inputs):
+    with torch.enable_grad():
+        cotangents = [torch.rand_like(out) for out in draw()]
+    yield f"{name}/render", draw
+    yield f"{name}/train", torch.enable_grad()(lambda: torch.autograd.grad(draw(), inputs, cotangents))
+
+
+def inria(data, module="diff_gaussian_rasterization", axes=3):
+    library = importlib.import_module(module)
+    for count, size in (30_000, 512), (400_000, 1024):
+        scales = 1.2 / math.sqrt(count) * (torch.randn(count, axes) * 0.7).exp()
+        splats = {"means3D": surface(count, data), "means2D": torch.zeros(count, 3), "scales": scales}
+        splats |= {"opacities": (torch.randn(count, 1) * 2).sigmoid(), "shs": torch.randn(count, 16, 3) * 0.2}
+        splats |= {"rotations": torch.nn.functional.normalize(torch.randn(count, 4))}
+        splats = {key: value.to(DEVICE).requires_grad_() for key, value in splats.items()}
+        view = torch.eye(4, device=DEVICE)
+        view[3, 2] = 2.6
+        lens = torch.tensor([[2.4, 0, 0, 0], [0, 2.4, 0, 0], [0, 0, 1.0001, 1], [0, 0, -0.01, 0]], device=DEVICE)
+        camera = size, size, 1 / 2.4, 1 / 2.4, view.new_zeros(3), 1.0, view, view @ lens, 3, -view[3, :3]
+        draw = library.GaussianRasterizer(library.GaussianRasterizationSettings(*camera, False, False))
+        yield from with_and_without_gradient(f"{count // 1000}k", lambda: draw(**splats)[::2], list(splats.values()))
+
+
+def surfel(data):
+    return inria(data, "diff_surfel_rasterization", 2)
+
+
+def ssim(data):
+    from fused_ssim import fused_ssim
+
+    a, b = (torch.rand(1, 3, 1080, 1920, device=DEVICE) for _ in range(2))
+    yield from with_and_without_gradient("1080p", lambda: [fused_ssim(a, b)], a.requires_grad_())
+
+
+def neighbours(data):
+    from simple_knn._C import distCUDA2
+
+    yield "2m", functools.partial(distCUDA2, surface(2_000_000, data).to(DEVICE))
 
 
 def isosurface(data):
@@ -68,8 +110,10 @@ if __name__ == "__main__":
     parser.add_argument("--data", type=Path, help="a folder with bunny.obj")
     args = parser.parse_args()
     torch.set_grad_enabled(False)
-    for family in isosurface, hunyuan, cubemap, farthest_points, neighbourhood, window:
+    torch.autograd.set_multithreading_enabled(False)
+    for family in inria, surfel, ssim, neighbours, isosurface, hunyuan, cubemap, farthest_points, neighbourhood, window:
         if any(fnmatch.fnmatch(family.__name__, pattern) for pattern in args.patterns):
+            torch.manual_seed(0)
             try:
                 for name, call in family(args.data):
                     print(f"{family.__name__ + '/' + name:40}{median_ms(call, DEVICE):10.3f} ms", flush=True)

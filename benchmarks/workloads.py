@@ -23,6 +23,7 @@ import torch
 import torch.nn.functional as F
 
 import any3d
+from any3d.dropin.finder import is_ours
 from any3d.mesh import shapes
 
 STAND_INS = {"spot": (61, 48), "bunny": (230, 151)}
@@ -123,7 +124,7 @@ def mesh_scenes(data):
     yield "overdraw_20k_1x1024", orbit(v, 1), f, torch.rand(len(v), 2), f, 1024
 
 
-def mesh(device, data):
+def mesh(device, data, is_fused=False):
     import nvdiffrast.torch as dr
 
     ctx = dr.RasterizeCudaContext()
@@ -134,12 +135,15 @@ def mesh(device, data):
         cotangent = torch.rand(len(pos), size, size, 3, device=device)
 
         def render():
+            if is_fused:
+                return any3d.mesh.render(pos, tri, (size, size), tex=tex, uv=uv, uv_tri=uv_tri)
             rast, db = dr.rasterize(ctx, pos, tri, (size, size))
             st, st_da = dr.interpolate(uv[None], rast, uv_tri, db, "all")
             color = dr.texture(tex, st, st_da) * (rast[..., 3:] > 0)
             return dr.antialias(color, rast, pos, tri)
 
-        yield f"{name}/rasterize", torch.no_grad()(lambda: dr.rasterize(ctx, pos, tri, (size, size)))
+        if not is_fused:
+            yield f"{name}/rasterize", torch.no_grad()(lambda: dr.rasterize(ctx, pos, tri, (size, size)))
         yield f"{name}/render", torch.no_grad()(render)
         yield f"{name}/train", lambda: torch.autograd.grad(render(), (pos, tex), cotangent)
 
@@ -152,9 +156,8 @@ def surface(count, data):
     return (corners[torch.multinomial(area, count, replacement=True)] * weights).sum(1)
 
 
-def splat(device, data):
-    from gsplat import rasterization
-
+def splat_scenes(device, data):
+    """name, the Gaussians, the camera, and the degree of the harmonics"""
     for name, count, width, height, degree in [
         ("object_30k_512", 30_000, 512, 512, 0),
         ("object_400k_1024", 400_000, 1024, 1024, 0),
@@ -170,29 +173,41 @@ def splat(device, data):
         scales = size * (torch.randn(count, 3) * 0.7).exp()
         sh = torch.randn(count, (degree + 1) ** 2, 3) * 0.2
         params = [means, torch.randn(count, 4), scales, (torch.randn(count) * 2).sigmoid(), sh]
-        params = [p.to(device).requires_grad_() for p in params]
         view = torch.eye(4, device=device)[None]
         view[0, 2, 3] = 2.6
         k = torch.tensor([[[1.2 * height, 0, width / 2], [0, 1.2 * height, height / 2], [0, 0, 1]]], device=device)
-        cotangent = torch.rand(1, height, width, 3, device=device)
+        yield name, [p.to(device) for p in params], (view, k, width, height), degree
+
+
+def splat(device, data):
+    from gsplat import rasterization
+
+    for name, values, camera, degree in splat_scenes(device, data):
+        params, cotangent = [p.requires_grad_() for p in values], torch.rand(1, camera[3], camera[2], 3, device=device)
 
         def render():
-            return rasterization(*params, view, k, width, height, sh_degree=degree, packed=False)[0]
+            return rasterization(*params, *camera, sh_degree=degree, packed=False)[0]
 
         yield f"{name}/render", torch.no_grad()(render)
         yield f"{name}/train", lambda: torch.autograd.grad(render(), params, cotangent)
 
 
-def sparse(device, data):
-    import spconv.pytorch as spconv
-
+def sparse_scenes(device, data):
+    """name, features, indices, and the side of the grid"""
     points, dtype = surface(6_000_000, data).to(device), torch.float32 if device == "cpu" else torch.float16
     points = points / points.abs().max() * 0.499 + 0.5
     for size, channels in [(64, 1024), (64, 128), (128, 256), (256, 96), (512, 32)]:
         indices = F.pad((points * size).int().unique(dim=0), (1, 0))
         features = torch.randn(len(indices), channels, device=device, dtype=dtype, requires_grad=True)
+        yield f"grid{size}_{len(indices) // 1000}k_c{channels}", features, indices, size
+
+
+def sparse(device, data):
+    import spconv.pytorch as spconv
+
+    for name, features, indices, size in sparse_scenes(device, data):
+        channels, cotangent = features.shape[1], torch.randn_like(features)
         conv = spconv.SubMConv3d(channels, channels, 3, indice_key="a").to(features)
-        name, cotangent = f"grid{size}_{len(indices) // 1000}k_c{channels}", torch.randn_like(features)
 
         def first():
             return conv(spconv.SparseConvTensor(features, indices, [size] * 3, 1))
@@ -203,8 +218,30 @@ def sparse(device, data):
         yield f"{name}/train", lambda: torch.autograd.grad(conv(mapped()).features, (features, conv.weight), cotangent)
 
 
-FAMILIES = {"mesh": mesh, "splat": splat, "sparse": sparse}
-ORIGINALS = {"mesh": "nvdiffrast.torch", "splat": "gsplat", "sparse": "spconv.pytorch"}
+def fused(device, data):
+    """The scenes of `mesh` through `any3d.mesh.render`, where any3d serves nvdiffrast, and else on the original."""
+    return mesh(device, data, is_ours(importlib.import_module("nvdiffrast")))
+
+
+def flex_gemm(device, data):
+    from flex_gemm.ops.spconv import sparse_submanifold_conv3d
+
+    for name, features, indices, size in sparse_scenes(device, data):
+        channels, cotangent = features.shape[1], torch.randn_like(features)
+        weight = (torch.randn(channels, 3, 3, 3, channels) / channels).to(features).requires_grad_()
+        convolve = functools.partial(
+            sparse_submanifold_conv3d, features, indices, torch.Size([1, channels, *[size] * 3]), weight
+        )
+        bias = features.new_zeros(channels)
+        cache = functools.cache(lambda: convolve(bias)[1])
+        yield f"{name}/first_layer", torch.no_grad()(lambda: convolve(bias))
+        yield f"{name}/next_layer", torch.no_grad()(lambda: convolve(bias, cache()))
+        yield f"{name}/train", lambda: torch.autograd.grad(convolve(bias, cache())[0], (features, weight), cotangent)
+
+
+FAMILIES = {"mesh": mesh, "fused": fused, "splat": splat, "sparse": sparse, "flex_gemm": flex_gemm}
+ORIGINALS = dict.fromkeys(["mesh", "fused"], "nvdiffrast.torch")
+ORIGINALS |= {"splat": "gsplat", "sparse": "spconv.pytorch", "flex_gemm": "flex_gemm.ops.spconv"}
 
 
 def main():
@@ -215,7 +252,9 @@ def main():
     parser.add_argument("--data", type=Path, help="a folder with spot.obj and bunny.obj")
     parser.add_argument("--json", type=Path, help="write the figures here, after each row")
     parser.add_argument("--capture", action="store_true", help="replay each call as a graph; for mesh under any3d")
+    parser.add_argument("--one-thread", action="store_true", help="keep autograd on the calling thread")
     args = parser.parse_intermixed_args()
+    torch.autograd.set_multithreading_enabled(not args.one_thread)
     torch.manual_seed(0)
     results = {"import_s": seconds_of(lambda: importlib.import_module(ORIGINALS[args.family]), args.device), "rows": {}}
     for name, call in FAMILIES[args.family](args.device, args.data):

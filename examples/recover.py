@@ -1,6 +1,6 @@
 """Recover a shape and its texture from pictures of it, starting from a grey sphere.
 
-any3d run examples/recover.py
+python examples/recover.py
 
 The picture's rows are the start, the result and the target, from views that the fit never used.
 """
@@ -9,11 +9,12 @@ import argparse
 import math
 from pathlib import Path
 
-import nvdiffrast.torch as dr
 import torch
 import torch.nn.functional as F
 from PIL import Image
 from tqdm import trange
+
+from any3d import mesh
 
 RINGS, SEGMENTS, TEXTURE_SIZE = 32, 48, (64, 128)
 
@@ -60,17 +61,13 @@ def cameras(azimuth, elevation, distance=3.2, focal=3.0, near=1.0, far=6.0):
 
 class Renderer:
     def __init__(self, tri, uv, uv_tri):
-        self.context, self.tri, self.uv, self.uv_tri = dr.RasterizeCudaContext(), tri, uv, uv_tri
-        self.topology = dr.antialias_construct_topology_hash(tri)
+        self.tri, self.mapping, self.topology = tri, {"uv": uv, "uv_tri": uv_tri}, mesh.build_topology(tri)
 
     def __call__(self, vertices, texture, matrices, size):
         """Lit colour and coverage, [views, size, size, 4]."""
         pos = F.pad(vertices, (0, 1), value=1.0) @ matrices.mT
-        rast, rast_db = dr.rasterize(self.context, pos, self.tri, (size, size))
-        uv, uv_da = dr.interpolate(self.uv, rast, self.uv_tri, rast_db, diff_attrs="all")
-        light, _ = dr.interpolate(self.light(vertices), rast, self.tri)
-        color = torch.cat([dr.texture(texture, uv, uv_da) * light, (rast[..., 3:] > 0).float()], -1)
-        return dr.antialias(color, rast, pos, self.tri, self.topology)
+        look = {"colors": self.light(vertices), "tex": texture, **self.mapping}
+        return mesh.render(pos, self.tri, (size, size), **look, alpha=True, topology=self.topology)
 
     def light(self, vertices):
         a, b, c = vertices[self.tri.long()].unbind(1)
@@ -98,8 +95,8 @@ def main():
     args = parser.parse_args()
     torch.manual_seed(0)
 
-    directions, *mesh = sphere()
-    tri, uv, uv_tri = (value.to(args.device) for value in mesh)
+    directions, *layout = sphere()
+    tri, uv, uv_tri = (value.to(args.device) for value in layout)
     render = Renderer(tri, uv, uv_tri)
     target = [value.to(args.device) for value in pumpkin(directions)]
     views = cameras(torch.rand(64) * 2 * math.pi, torch.rand(64) * 2.2 - 1.1).to(args.device)
@@ -119,7 +116,6 @@ def main():
         loss = F.mse_loss(render(start + smooth @ push, texture, views[chosen], 128), pictures[chosen])
         optimizer.zero_grad()
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(push, 0.003)  # a rare view gives a hundred times the usual gradient
         optimizer.step()
         schedule.step()
 

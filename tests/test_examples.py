@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pytest
 from PIL import Image
 
 from any3d import splat
@@ -31,11 +30,8 @@ def test_recover_converges(tmp_path):
     assert end > start + 8 and Image.open(tmp_path / "out.png").size == (1024, 768)
 
 
-@pytest.mark.parametrize("strategy", ["default", "mcmc"])
-def test_fit_splats_densifies_converges_and_writes_its_gaussians(strategy, tmp_path):
-    printed = run_example(
-        "fit_splats.py", tmp_path / "out.ply", "--strategy", strategy, "--steps", "500", "--size", "48"
-    )
+def test_fit_splats_densifies_converges_and_writes_its_gaussians(tmp_path):
+    printed = run_example("fit_splats.py", tmp_path / "out.ply", "--steps", "400", "--size", "48")
     count, psnr = re.search(r"(\d+) Gaussians.*: ([\d.]+) dB", printed).groups()
     assert int(count) > 1500 and float(psnr) > 25
     assert len(splat.read_ply(tmp_path / "out.ply").means) == int(count)

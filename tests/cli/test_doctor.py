@@ -9,7 +9,7 @@ import torch
 
 from any3d.checking import Check, all_checks
 from any3d.cli import doctor, main
-from any3d.cli.doctor import advice, gpus, worker
+from any3d.cli.doctor import advice, gpus, speed, worker
 from any3d.runtime import host
 from any3d.runtime.torch_build import TorchBuild
 
@@ -168,3 +168,9 @@ def test_a_missing_device_or_compiler_fails_the_setup_row(monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
     row = worker.survey("cpu")
     assert row["status"] == "FAIL" and "needs GCC or Clang" in row["detail"] and "pytorch" in row["system"]
+
+
+def test_speed_gives_each_scene_beside_the_copy_bandwidth(capsys):
+    assert main(["doctor", "--speed", "--json", "--device", "cpu"]) == 0
+    rows = json.loads(capsys.readouterr().out)["checks"][1:]
+    assert [row["name"] for row in rows] == list(speed.SCENES) and all(row["ms"] * row["copy_gb_per_s"] for row in rows)

@@ -12,6 +12,7 @@ from any3d import mesh, splat
 from any3d.custom.capture import _close, _same
 from any3d.custom.effects import Effects
 from any3d.errors import CaptureError
+from any3d.splat.twins.scene import random_scene
 from conftest import GPU
 from custom.graph_stand_in import capturing_on_the_cpu
 from rlx import TRIPLE
@@ -172,3 +173,25 @@ def test_a_function_that_depends_on_pythons_state_is_refused(capturing):
         any3d.capture(lambda x: x * next(factors), x)
     with pytest.raises(CaptureError, match="can only give tensors"):
         any3d.capture(lambda x: random.random(), x)
+
+
+def test_a_whole_splat_step_is_captured(capturing):
+    def trainer():
+        torch.manual_seed(0)
+        means, quats, scales, opacities, coefficients, *camera = (each.to(capturing) for each in random_scene(100))
+        values = means, quats, scales.log(), opacities.logit(), coefficients[:, :1], coefficients[:, 1:4]
+        raw = splat.RawGaussians(*(each.clone().requires_grad_() for each in values))
+        optimiser = splat.Adam(raw, lr=0.01, eps=1e-6, decay=0.8)
+
+        def step(target):
+            frame = splat.render_raw(raw, *camera, 40, 30, sh_degree=1, capacity=4000)
+            (loss := any3d.image.photometric_loss(frame.images, target)).backward()
+            optimiser.step(visible=frame.visible())
+            optimiser.zero_grad()
+            return loss
+
+        return step
+
+    targets = torch.rand(4, 2, 30, 40, 3, device=capturing)
+    replay, eager = any3d.capture(trainer(), targets[0]), trainer()
+    assert_close([replay(each) for each in targets], [eager(each).detach() for each in targets])

@@ -232,3 +232,23 @@ def test_a_pytorch_without_distributed_as_amds_for_windows():
     command = [sys.executable, "-m", "any3d", "run", "-c", WITHOUT_DISTRIBUTED]
     run = subprocess.run(command, capture_output=True, text=True)
     assert run.stdout == "0 0 1 once\n" and "first GPU alone" in run.stderr, run.stderr
+
+
+@pytest.mark.parametrize(("degree", "per_camera"), [(2, False), (None, False), (None, True)])
+def test_packing_many_cameras_holds_only_what_they_see(degree, per_camera, fast_device, monkeypatch):
+    means, quats, scales, opacities, colors, viewmats, Ks = (each.to(fast_device) for each in random_scene(900, 5))
+    colors = colors if degree else colors[:, :5].transpose(0, 1) if per_camera else colors[:, 0]
+    leaves = [each.requires_grad_() for each in (means * 9, quats, scales, opacities, colors.clone(), viewmats)]
+
+    def run():
+        saved = []
+        with torch.autograd.graph.saved_tensors_hooks(lambda each: saved.append(each.shape) or each, lambda each: each):
+            images, _, meta = gsplat.rasterization(*leaves, Ks, 75, 52, sh_degree=degree, render_mode="RGB+D")
+        grads = torch.autograd.grad(images.square().sum(), [*leaves, meta["means2d"]])
+        return saved, [images, *grads, *(meta[key] for key in ("camera_ids", "gaussian_ids", "radii", "flatten_ids"))]
+
+    dense, want = run()
+    monkeypatch.setattr("any3d.splat.packed.MOST_AT_ONCE", 2000)
+    held, got = run()
+    assert max(map(relative_error, got, want)) < 1e-5
+    assert (5, 900, 2) in dense and not any(shape[1:2] == (900,) for shape in held)

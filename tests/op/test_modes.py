@@ -19,7 +19,7 @@ from op.calls import TRACEABLE, TRAINED, as_function, has_fixed_sizes, loss_of, 
 
 CPU = torch.device("cpu")
 # These give lists whose order in memory depends on the threads, so only one thread repeats them.
-UNORDERED = "build_topology", "list_tiles"
+UNORDERED = "build_topology", "list_tiles", "list_tiles_within"
 
 
 @pytest.fixture(autouse=True)

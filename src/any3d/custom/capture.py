@@ -212,7 +212,7 @@ def _refusing_waits() -> Iterator[None]:
             f"capture: {frames[-1].name} waits for the GPU at {frames[-1].filename}:{frames[-1].lineno}, to read "
             f"a count or a value back or to copy from the host: {frames[-1].line}\n"
             "Only work of fixed size can be captured, which "
-            "rules out splat rendering, new sparse neighbour maps, boolean indexing and .item()."
+            "rules out splat rendering without a capacity, new sparse neighbour maps, boolean indexing and .item()."
         ) from error
     finally:
         torch.cuda.set_sync_debug_mode(before)

@@ -25,6 +25,15 @@ def ssim(a: Tensor, b: Tensor, *, c1: float = 0.01**2, c2: float = 0.03**2) -> T
     return Ssim.call(a, b, float(c1), float(c2))
 
 
+def check_sides(op: str, sides: tuple[int, ...]) -> None:
+    for side in sides:
+        check_limit(op, "each side", side, _LARGEST_SIDE)
+
+
+def tiles_of(height: int, width: int) -> int:
+    return -(-height // _TILE_HEIGHT) * -(-width // _TILE_WIDTH)
+
+
 @op(
     "ssim",
     a=trained("*shape"),
@@ -39,13 +48,12 @@ class Ssim(Op):
             raise shape_error(
                 self.name, "a", "[batch, channels, height, width], or with a depth before those two", self.shape
             )
-        for side in self.shape[2:]:
-            check_limit(self.name, "each side", side, _LARGEST_SIDE)
+        check_sides(self.name, self.shape[2:])
 
     def plan(self) -> None:
         (height, width), is_volume, slices = self.shape[-2:], len(self.shape) == 5, self.shape[:-2].numel()
         sizes = {"slices": slices, "depth": self.shape[2] if is_volume else 1, "height": height, "width": width}
-        blocks = slices * -(-height // _TILE_HEIGHT) * -(-width // _TILE_WIDTH)
+        blocks = slices * tiles_of(height, width)
         ahead, back = (
             _KERNELS.kernel(f"ssim_{way}", self.device, IS_VOLUME=is_volume) for way in ("forward", "backward")
         )

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from any3d.image.fill_unknown import FillUnknown
+from any3d.image.photometric_loss import PhotometricLoss
 from any3d.image.ssim import Ssim
 from any3d.op.cases import Sample, case
 
@@ -43,3 +44,13 @@ def ssim(a: Tensor, b: Tensor) -> Tensor:
 @case(Ssim)
 def _ssim_case() -> Sample:
     return Sample({"a": torch.rand(1, 2, 19, 35), "b": torch.rand(1, 2, 19, 35)}, ssim)
+
+
+def photometric_loss(images: Tensor, targets: Tensor, ssim_weight: float = 0.2) -> Tensor:
+    a, b = (each.reshape(-1, *each.shape[-3:]).movedim(3, 1) for each in (images, targets))
+    return (a - b).abs().mean().lerp(1 - ssim(a, b).mean(), ssim_weight)
+
+
+@case(PhotometricLoss)
+def _loss_case() -> Sample:
+    return Sample({"images": torch.rand(2, 19, 35, 2), "targets": torch.rand(2, 19, 35, 2)}, photometric_loss)

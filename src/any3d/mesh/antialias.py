@@ -46,27 +46,32 @@ def antialias(
     """
     if not isinstance(pos_gradient_boost, _NUMBERS):
         raise TypeError(f"{_OP}: pos_gradient_boost must be a number, got {pos_gradient_boost!r}")
-    table = None if topology is None else _check_topology(topology, tri).table
-    return Antialias.call(color, pos, rast, tri, table, float(pos_gradient_boost))
+    return Antialias.call(color, pos, rast, tri, table_of(_OP, topology, tri), float(pos_gradient_boost))
 
 
-def _check_topology(topology: Any, tri: Tensor) -> Topology:
+def table_of(op: str, topology: Any, tri: Tensor) -> Tensor | None:
+    if topology is None:
+        return None
     if not isinstance(topology, Topology):
-        raise TypeError(f"{_OP}: topology must be a prebuilt topology or None, got {type(topology).__name__}")
+        raise TypeError(f"{op}: topology must be a prebuilt topology or None, got {type(topology).__name__}")
     if not isinstance(tri, Tensor) or tri.ndim != 2:
-        return topology  # the op names what is wrong with `tri`
+        return topology.table  # the op names what is wrong with `tri`
     if topology.triangles != tri.shape[0] or topology.table.device != tri.device:
         raise ValueError(
-            f"{_OP}: topology must be built from tri, {tri.shape[0]} triangles on {tri.device}, "
+            f"{op}: topology must be built from tri, {tri.shape[0]} triangles on {tri.device}, "
             f"got one for {topology.triangles} on {topology.table.device}"
         )
     count, buckets, table = topology
     if (buckets, table.numel()) != table_sizes(count) or table.dtype is not torch.int32 or not table.is_contiguous():
         raise ValueError(
-            f"{_OP}: topology must come from build_topology, got {buckets} buckets for {count} triangles "
+            f"{op}: topology must come from build_topology, got {buckets} buckets for {count} triangles "
             f"in a {table.dtype} table of {list(table.shape)}"
         )
-    return topology
+    return table
+
+
+def count_blocks(batch: int, height: int, width: int) -> int:
+    return batch * -(-height // _TILE_HEIGHT) * -(-width // _TILE_WIDTH)
 
 
 @op(
@@ -96,7 +101,7 @@ class Antialias(Op):
             _KERNELS.kernel(name, self.device, CHANNELS=self.picture[3])
             for name in ("antialias_forward", "antialias_backward")
         )
-        threads = self.batch * -(-self.height // _TILE_HEIGHT) * -(-self.width // _TILE_WIDTH) * ahead.block
+        threads = count_blocks(self.batch, self.height, self.width) * ahead.block
         sizes = {"triangles": self.triangles, "vertices": self.vertices, "vertices_per_image": self.vertices_per_image}
         sizes |= {"width": self.width, "height": self.height, "images": self.batch}
         self.ahead = ahead.bind(threads, **sizes, buckets=self.buckets)

@@ -1,9 +1,13 @@
 // Rows of CHANNELS floats, handled in groups that one instruction can load. Registers then hold one group at a time,
-// however many channels there are.
+// however many channels there are. With WHOLE_ROWS, a group is the whole row.
 
 #include "floats.h"
 
+#ifdef WHOLE_ROWS
+constexpr int GROUP = CHANNELS;
+#else
 constexpr int GROUP = CHANNELS % 4 == 0 ? 4 : CHANNELS % 2 == 0 ? 2 : CHANNELS % 3 == 0 ? 3 : 1;
+#endif
 constexpr int GROUPS = CHANNELS / GROUP;
 
 typedef Floats<GROUP> Group;

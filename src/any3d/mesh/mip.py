@@ -1,7 +1,7 @@
 """Mip pyramids: their layout, building one from a texture, and taking a gradient back."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +12,8 @@ from torch import Size, Tensor
 from any3d.mesh.inputs import MAX_EXTENT
 from any3d.op import Op, floats, op, output
 from any3d.op.arguments import FLOATS, check_limit, check_tensor, integer, shape_error
-from any3d.runtime import Program
+from any3d.runtime import Program, allocator
+from any3d.runtime.memory import contiguous_strides
 
 _KERNELS = Program(Path(__file__).with_suffix(".hip"))
 _TILE = 16
@@ -123,13 +124,25 @@ def pack_levels(op: str, levels: Sequence[Tensor], tex: Tensor, pyramid: Pyramid
     return torch.cat(flat) if flat else None
 
 
-def plan_mip_backward(pyramid: Pyramid, device: torch.device) -> list[Callable[[Tensor], None]]:
-    """The launches that add the levels' gradient to the texture's. Each takes one buffer, with the texture's first."""
-    kernel = _KERNELS.kernel("mip_backward", device, CHANNELS=pyramid.channels)
-    return [
-        kernel.bind(quads, **pyramid.first_level, target=target, steps=steps)
-        for target, steps, quads in _launches(pyramid, pyramid.last_level, 0, 2)[::-1]
-    ]
+class TexelGradients:
+    """The gradients of a texture and of `mip_floats` of its levels, which lie in one buffer in that order."""
+
+    def __init__(self, pyramid: Pyramid, mip_floats: int, levels_follow: bool, device: torch.device) -> None:
+        self.new = allocator(
+            (math.prod(pyramid[:3]) * pyramid.channels + mip_floats,), torch.float32, device, zeroed=True
+        )
+        self._folds = [
+            _KERNELS.kernel("mip_backward", device, CHANNELS=pyramid.channels).bind(
+                quads, **pyramid.first_level, target=target, steps=steps
+            )
+            for target, steps, quads in (_launches(pyramid, pyramid.last_level, 0, 2)[::-1] if levels_follow else ())
+        ]
+
+    def of_texture(self, buffer: Tensor, shape: Size) -> Tensor:
+        """Levels that follow from the texture add their gradient to its own."""
+        for fold in self._folds:
+            fold(buffer)
+        return buffer.as_strided(shape, contiguous_strides(shape))
 
 
 def _launches(pyramid: Pyramid, most_steps: int, tiled_step: int, tile: int) -> tuple[tuple[int, int, int], ...]:

@@ -85,20 +85,8 @@ KERNEL rasterize_resolve(const float4* __restrict__ pos, const int* __restrict__
   if (Mesh{tri, triangles, vertices}.find(id - 1, corners)) {
     const Pixel pixel = locate_pixel(index, width, height);
     pos += pixel.image * vertices_per_image;
-    const float4 a = pos[corners.a], b = pos[corners.b], c = pos[corners.c];
-    const Barycentric at(a, b, c, pixel_centre(pixel.x, width), pixel_centre(pixel.y, height));
-
-    const float z = c.z + at.u.z * (a.z - c.z) + at.v.z * (b.z - c.z);
-    const float w = c.w + at.u.z * (a.w - c.w) + at.v.z * (b.w - c.w);
-    float u = clamp(at.u.z, 0.f, 1.f), v = clamp(at.v.z, 0.f, 1.f);
-    if (u + v > 1.f) {
-      const float shrink = 1.f / (u + v);
-      u *= shrink, v *= shrink;
-    }
-    const float pixel_x = 2.f * (1.f / width), pixel_y = 2.f * (1.f / height);
-    out = make_float4(u, v, clamp(z / w, -1.f, 1.f), encode_id(id));
-    out_db = make_float4((at.u.x - u * at.sum.x) * pixel_x, (at.u.y - u * at.sum.y) * pixel_y,
-                         (at.v.x - v * at.sum.x) * pixel_x, (at.v.y - v * at.sum.y) * pixel_y);
+    resolve(pos[corners.a], pos[corners.b], pos[corners.c], pixel, width, height, out, out_db);
+    out.w = encode_id(id);
   }
   rast[index] = out;
   rast_db[index] = out_db;

@@ -14,6 +14,7 @@ from any3d.op import Op, Zeros, arguments, indices, long_indices, op, output, tr
 from any3d.op.arguments import read_resolution, shape_error
 from any3d.runtime import Program, allocator, upload
 
+_OP = "rasterize"
 _FORWARD = Program(Path(__file__).with_name("rasterize.hip"))
 _BACKWARD = Program(Path(__file__).with_name("rasterize_backward.hip"))
 
@@ -35,8 +36,14 @@ def rasterize(
         `rast`, holding (u, v, z/w, triangle index + 1), and `rast_db`, holding (du/dX, du/dY, dv/dX, dv/dY).
         Both are [batch, height, width, 4] and zero on the background. z/w and the id carry no gradient.
     """
-    height, width = read_resolution("rasterize", resolution, MAX_EXTENT)
-    return Rasterize.call(pos, tri, _if_used(ranges, pos), None, height, width, bool(grad_db), False)[:2]
+    return rasterize_with(Rasterize, pos, tri, resolution, ranges, grad_db)
+
+
+def rasterize_with(
+    kind: type[Op], pos: Tensor, tri: Tensor, resolution: Sequence[int], ranges: Tensor | None, grad_db: bool
+) -> tuple[Tensor, Tensor]:
+    height, width = read_resolution(_OP, resolution, MAX_EXTENT)
+    return kind.call(pos, tri, _if_used(ranges, pos), None, height, width, bool(grad_db), False)[:2]
 
 
 class DepthPeeler:
@@ -48,6 +55,7 @@ class DepthPeeler:
         self._scene = pos, tri, _if_used(ranges, pos)
         self._size, self._grad_db = read_resolution("DepthPeeler", resolution, MAX_EXTENT), bool(grad_db)
         self._peeled: Tensor | None = None
+        self._kind: type[Op] = Rasterize
 
     def __enter__(self) -> "DepthPeeler":
         return self
@@ -57,7 +65,7 @@ class DepthPeeler:
 
     def rasterize_next_layer(self) -> tuple[Tensor, Tensor]:
         """Like `rasterize`, for the nearest surface that lies strictly behind the last layer."""
-        rast, rast_db, self._peeled = Rasterize.call(*self._scene, self._peeled, *self._size, self._grad_db, True)
+        rast, rast_db, self._peeled = self._kind.call(*self._scene, self._peeled, *self._size, self._grad_db, True)
         return rast, rast_db
 
 
@@ -65,33 +73,37 @@ def _if_used(ranges: Tensor | None, pos: Any) -> Tensor | None:
     return ranges if ranges is not None and isinstance(pos, Tensor) and pos.ndim == 2 else None
 
 
-@op(
-    "rasterize",
-    pos=trained("batch vertices 4 | vertices 4"),
-    tri=indices("triangles 3"),
-    ranges=indices("batch 2").optional.raw,
-    peeled=long_indices("earlier_pixels").optional,  # the `cells` of the layer in front
-    height=int,
-    width=int,
-    grad_db=bool,
-    peels=bool,
-    returns={
+_DECLARATION: dict[str, Any] = {
+    "pos": trained("batch vertices 4 | vertices 4"),
+    "tri": indices("triangles 3"),
+    "ranges": indices("batch 2").optional.raw,
+    "peeled": long_indices("earlier_pixels").optional,  # the `cells` of the layer in front
+    "height": int,
+    "width": int,
+    "grad_db": bool,
+    "peels": bool,
+    "returns": {
         "rast": output("batch height width 4"),
         "rast_db": output("batch height width 4"),
         "cells": output("pixels", torch.int64, when="peels"),
     },
-)
+}
+
+
+@op("rasterize", **_DECLARATION)
 class Rasterize(Op):
+    is_exact = True
+
     def measure(self) -> None:
-        read_resolution(self.name, (self.height, self.width), MAX_EXTENT)
-        check_mesh(self.name, self.triangles, "pos", self.vertices)
-        count_tiles(self.name, self.height, self.width)
+        read_resolution(_OP, (self.height, self.width), MAX_EXTENT)
+        check_mesh(_OP, self.triangles, "pos", self.vertices)
+        count_tiles(_OP, self.height, self.width)
         self.has_ranges = len(self.shapes["pos"]) == 2
         if self.has_ranges and "ranges" not in self.shapes:
-            raise shape_error(self.name, "pos", "[batch, vertices, 4] unless ranges is given", self.shapes["pos"])
+            raise shape_error(_OP, "pos", "[batch, vertices, 4] unless ranges is given", self.shapes["pos"])
         self.pixels = self.batch * self.height * self.width
         if "peeled" in self.shapes and self.earlier_pixels != self.pixels:
-            raise shape_error(self.name, "peeled", f"[{self.pixels}], from the same scene", self.shapes["peeled"])
+            raise shape_error(_OP, "peeled", f"[{self.pixels}], from the same scene", self.shapes["peeled"])
 
     def plan(self) -> None:
         self.scene = {
@@ -108,7 +120,7 @@ class Rasterize(Op):
     def forward(self, pos: Tensor, tri: Tensor, ranges: Tensor | None, peeled: Tensor | None) -> dict[str, Any]:
         ranges, longest = self.read_ranges(ranges) if self.has_ranges else (None, self.triangles)
         if (drawing := self.drawings.get(longest)) is None:
-            drawing = plan_drawing(_FORWARD, self.name, self.device, self.batch, longest, **self.scene)
+            drawing = plan_drawing(_FORWARD, _OP, self.device, self.batch, longest, **self.scene)
             self.drawings = {longest: drawing}
         new_cells, launches = drawing
         cells = new_cells()
@@ -120,22 +132,24 @@ class Rasterize(Op):
 
     def read_ranges(self, ranges: Any) -> tuple[Tensor, int]:
         """`ranges` on the device, and a bound on their lengths."""
-        ranges = arguments.indices(self.name, "ranges", ranges)
+        ranges = arguments.indices(_OP, "ranges", ranges)
         if not ranges.is_cpu:
             # Reading them would wait for the GPU. The kernel skips what lies outside `tri`.
             return ranges, self.triangles
         if self.device.type == "cuda" and torch.cuda.is_current_stream_capturing():
-            raise ValueError(f"{self.name}: ranges must be on {self.device} while a graph is being captured, got cpu")
+            raise ValueError(f"{_OP}: ranges must be on {self.device} while a graph is being captured, got cpu")
         pairs = ranges.tolist()
         for image, (first, length) in enumerate(pairs):
             if first < 0 or length < 0:
                 expected = "a (first, count) of at least 0"
-                raise ValueError(f"{self.name}: ranges[{image}] must be {expected}, got ({first}, {length})")
+                raise ValueError(f"{_OP}: ranges[{image}] must be {expected}, got ({first}, {length})")
         return upload(ranges, self.device), min(max((length for _, length in pairs), default=0), self.triangles)
 
     @functools.cached_property
     def back(self) -> Callable[..., None]:
-        return _BACKWARD.kernel("rasterize_backward", self.device).bind(self.pixels, **self.scene, **self.image)
+        return _BACKWARD.kernel("rasterize_backward", self.device, EXACT=self.is_exact).bind(
+            self.pixels, **self.scene, **self.image
+        )
 
     def backward(
         self,
@@ -147,3 +161,10 @@ class Rasterize(Op):
         grad_pos: Zeros,
     ) -> None:
         self.back(pos, tri, rast, grad_rast, grad_rast_db if self.grad_db else None, grad_pos)
+
+
+@op("rasterize_as_nvdiffrast", **_DECLARATION)
+class RasterizeAsNvdiffrast(Rasterize):
+    """The same values, with nvdiffrast's gradient. barycentric.h says how that differs from the true one."""
+
+    is_exact = False

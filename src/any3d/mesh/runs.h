@@ -6,6 +6,20 @@
 
 #include "floats.h"
 
+// A wave of 64 lanes takes its runs in two turns if it has many, since more shared memory would cost it half its waves.
+constexpr int STAGED_RUNS = WAVE < 32 ? WAVE : 32;
+
+// A kernel that adds rows of several sizes defines RUN_ROOM as the largest, so that all share one piece of memory.
+template <int ROWS, int N> struct Staged {
+  i64 offsets[STAGED_RUNS * ROWS];
+  float values[STAGED_RUNS * ROWS * N];
+
+  static DEVICE Staged& of_wave() {
+    __shared__ Staged waves[WAVES_PER_BLOCK];
+    return waves[wave_in_block()];
+  }
+};
+
 struct Run {
   bool leads;     // this lane is the first of a run that has something to add
   int following;  // lanes of the run above this one
@@ -19,23 +33,31 @@ struct Run {
     if (!leaders) return;
     sum_into_leaders(values, site);
 
-    __shared__ i64 staged_offsets[WAVES_PER_BLOCK][WAVE * ROWS];
-    __shared__ float staged_values[WAVES_PER_BLOCK][WAVE * ROWS * N];
-    i64* rows = staged_offsets[wave_in_block()];
-    float* floats = staged_values[wave_in_block()];
-    const int first_row = count_lanes(leaders & lanes_below()) * ROWS;
-    if (leads) {
-      UNROLL
-      for (int i = 0; i < ROWS; i++) {
-        rows[first_row + i] = offsets[i];
+#ifdef RUN_ROOM
+    auto& staged = Staged<RUN_ROOM>::of_wave();
+#else
+    auto& staged = Staged<ROWS, N>::of_wave();
+#endif
+    static_assert(sizeof staged >= sizeof(Staged<ROWS, N>), "RUN_ROOM is too small");
+    i64* rows = staged.offsets;
+    float* floats = staged.values;
+    const int runs = count_lanes(leaders), rank = count_lanes(leaders & lanes_below());
+    NO_UNROLL
+    for (int first = 0; first < WAVE && first < runs; first += STAGED_RUNS) {
+      if (leads && (WAVE == STAGED_RUNS || (u32)(rank - first) < STAGED_RUNS)) {
         UNROLL
-        for (int k = 0; k < N; k++) floats[(first_row + i) * N + k] = values[i].value[k];
+        for (int i = 0; i < ROWS; i++) {
+          const int row = (rank - first) * ROWS + i;
+          rows[row] = offsets[i];
+          UNROLL
+          for (int k = 0; k < N; k++) floats[row * N + k] = values[i].value[k];
+        }
       }
+      wave_sync(site);
+      for (u32 i = lane_index(), count = min(runs - first, STAGED_RUNS) * ROWS * N; i < count; i += WAVE)
+        if (rows[i / N] >= 0) atomicAdd(sums + rows[i / N] + i % N + (SKIPS_Z && i % N == 2), floats[i]);
+      wave_sync(site);
     }
-    wave_sync(site);
-    for (u32 i = lane_index(), count = count_lanes(leaders) * ROWS * N; i < count; i += WAVE)
-      if (rows[i / N] >= 0) atomicAdd(sums + rows[i / N] + i % N + (SKIPS_Z && i % N == 2), floats[i]);
-    wave_sync(site);
   }
 
   template <int ROWS, int N> DEVICE void sum_into_leaders(Floats<N> (&values)[ROWS], Site site) const {

@@ -1,4 +1,4 @@
-// From a texture coordinate to texels and weights, for the FILTER and BOUNDARY that texture.hip is compiled with.
+// From a texture coordinate to texels and weights, for the FILTER and BOUNDARY that it is compiled with.
 
 #include "cube.h"
 #include "pyramid.h"

@@ -1,17 +1,17 @@
 """Filtered texture lookups."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from any3d.mesh.mip import BuildMip, Mip, lay_out, pack_levels, plan_mip_backward, read_max_level
+from any3d.mesh.mip import BuildMip, Mip, TexelGradients, lay_out, pack_levels, read_max_level
 from any3d.op import Op, op, output, trained
 from any3d.op.arguments import FLOATS, blamed_on, check_tensor, choose, shape_error
-from any3d.runtime import Program, allocator
+from any3d.runtime import Program
 
 _KERNELS = Program(Path(__file__).with_suffix(".hip"))
 _OP = "texture"
@@ -53,14 +53,9 @@ def texture(
         [batch, height, width, channels]. Gradients reach every tensor that the filter is continuous in.
     """
     uv_da, bias, modes, max_level = _read_modes(uv_da, mip_level_bias, filter_mode, boundary_mode, max_mip_level)
-    mips, levels_follow, cube = None, True, boundary_mode == "cube"
-    if mip is not None and "MIPMAP" in modes[0]:
-        mips, max_level, levels_follow = _read_mip(mip, tex, cube, max_level)
-    elif max_level:
-        try:
-            mips = BuildMip.call(tex, cube, max_level)
-        except (TypeError, ValueError) as error:
-            raise blamed_on(_OP, error) from None
+    mips, max_level, levels_follow = levels_of(
+        _OP, tex, mip if "MIPMAP" in modes[0] else None, boundary_mode == "cube", max_level
+    )
     return Texture.call(tex, mips, uv, uv_da, bias, *modes, max_level, levels_follow)
 
 
@@ -82,19 +77,24 @@ def _read_modes(
     return uv_da, bias, modes, max_level
 
 
-def _read_mip(mip: Any, tex: Tensor, cube: bool, max_level: int) -> tuple[Tensor | None, int, bool]:
+def levels_of(op: str, tex: Tensor, mip: Any, cube: bool, max_level: int) -> tuple[Tensor | None, int, bool]:
     """The levels in one buffer, the last that may be used, and whether they follow from `tex`."""
-    check_tensor(_OP, "tex", tex, None, FLOATS)
+    if mip is None:
+        try:
+            return BuildMip.call(tex, cube, max_level) if max_level else None, max_level, True
+        except (TypeError, ValueError) as error:
+            raise blamed_on(op, error) from None
+    check_tensor(op, "tex", tex, None, FLOATS)
     if isinstance(mip, Mip):
         if mip.texture_shape != tex.shape or mip.texels.device != tex.device:
             raise ValueError(
-                f"{_OP}: mip must be built from a texture like tex, {list(tex.shape)} on {tex.device}, "
+                f"{op}: mip must be built from a texture like tex, {list(tex.shape)} on {tex.device}, "
                 f"got one for {list(mip.texture_shape)} on {mip.texels.device}"
             )
         return mip.texels, min(max_level, max(mip.last_level, 0)), True
     if not isinstance(mip, (list, tuple)):
-        raise TypeError(f"{_OP}: mip must be a prebuilt mip stack or a list of tensors, got {type(mip).__name__}")
-    return pack_levels(_OP, mip, tex, lay_out(_OP, tex.shape, cube, max_level)), min(max_level, len(mip)), False
+        raise TypeError(f"{op}: mip must be a prebuilt mip stack or a list of tensors, got {type(mip).__name__}")
+    return pack_levels(op, mip, tex, lay_out(op, tex.shape, cube, max_level)), min(max_level, len(mip)), False
 
 
 @op(
@@ -140,10 +140,6 @@ class Texture(Op):
             _KERNELS.kernel(name, self.device, **defines).bind(pixels, **pyramid.first_level, **sizes)
             for name in ("texture_forward", "texture_backward")
         )
-        # The gradients of the texture and of its levels lie in one buffer.
-        self.tex_floats = self.texture.numel()
-        texels = self.tex_floats + self.shapes.get("mips", [0])[0]
-        self.new_grad_texels = allocator((texels,), torch.float32, self.device, zeroed=True)
 
     def forward(
         self, tex: Tensor, mips: Tensor | None, uv: Tensor, uv_da: Tensor | None, bias: Tensor | None, out: Tensor
@@ -151,8 +147,8 @@ class Texture(Op):
         self.ahead(tex, mips, uv, uv_da, bias, out)
 
     @functools.cached_property
-    def fold_levels(self) -> list[Callable[[Tensor], None]]:
-        return plan_mip_backward(self.pyramid, self.device) if self.levels_follow and self.pyramid.last_level else []
+    def texel_gradients(self) -> TexelGradients:
+        return TexelGradients(self.pyramid, self.shapes.get("mips", [0])[0], self.levels_follow, self.device)
 
     def backward(
         self,
@@ -167,11 +163,9 @@ class Texture(Op):
         grad_uv_da: Tensor | None,
         grad_bias: Tensor | None,
     ) -> dict[str, Tensor | None]:
-        grad_texels = self.new_grad_texels() if "tex" in wanted or "mips" in wanted else None
+        grad_texels = self.texel_gradients.new() if "tex" in wanted or "mips" in wanted else None
         self.back(tex, mips, uv, uv_da, bias, grad_out, grad_texels, grad_uv, grad_uv_da, grad_bias)
         if grad_texels is None:
             return {}
-        for launch in self.fold_levels:
-            launch(grad_texels)
-        grad_mips = grad_texels[self.tex_floats :] if "mips" in wanted else None
-        return {"tex": grad_texels.as_strided(self.texture, tex.stride()), "mips": grad_mips}
+        grad_tex = self.texel_gradients.of_texture(grad_texels, self.texture)
+        return {"tex": grad_tex, "mips": grad_texels[grad_tex.numel() :] if "mips" in wanted else None}

@@ -22,6 +22,7 @@ class Op:
       setting that `forward` names may change from call to call without a new plan, so it is no attribute.
     - `grad_OUTPUT`, the gradient that comes in, and `grad_INPUT`, a gradient to fill. If the type admits None, it is
       None where autograd has none or wants none. Otherwise it is always a tensor.
+    - `*inputs`, as the only parameter of `forward`: all inputs and settings, in order.
     - `wanted`, the names of the inputs whose gradients are needed.
 
     Either may instead make a result itself, and return it in a dict under the name of its output or input.

@@ -40,6 +40,8 @@ class Declaration:
         self.trained = [name for name, spec in self.tensors.items() if spec.is_trained]
         self.returned = [name for name, spec in outputs.items() if not spec.is_kept]
         self.forward, self.backward = _parameters(cls, "forward"), _parameters(cls, "backward")
+        if "inputs" in self.forward:
+            self.forward = dict.fromkeys(inputs, self.forward["inputs"])
         self.planned = [name for name in inputs if name not in self.tensors and name not in self.forward]
         """The settings on which a plan depends."""
         self.is_traceable = not any(spec is object for spec in inputs.values())

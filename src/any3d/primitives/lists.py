@@ -51,10 +51,15 @@ class AppendedLists:
         self._reserve = _KERNELS.kernel("lists_reserve", device).bind(owners, owners=owners)
         self._device = device
 
-    def fill(self, visit: Callable[[Tensor, Tensor | None], None], dtype: torch.dtype) -> tuple[Tensor, Tensor, int]:
-        """The ranges, the items, and the longest length. That and the total are read back from the device."""
+    def reserve(self, visit: Callable[[Tensor, Tensor | None], None]) -> Tensor:
+        """The ranges, each still empty. This reads nothing back."""
         visit(ranges := self._new_ranges(), None)
         self._reserve(ranges)
+        return ranges
+
+    def fill(self, visit: Callable[[Tensor, Tensor | None], None], dtype: torch.dtype) -> tuple[Tensor, Tensor, int]:
+        """The ranges, the items, and the longest length. That and the total are read back from the device."""
+        ranges = self.reserve(visit)
         total, longest = ranges[-2:].tolist()
         items = empty(total, dtype=dtype, device=self._device)
         if total:

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -85,6 +86,19 @@ def upload(tensor: Tensor, device: torch.device) -> Tensor:
     if device.type == "cpu":
         return tensor
     return torch.empty_like(tensor, pin_memory=True).copy_(tensor).to(device, non_blocking=True)
+
+
+def start_reading(tensor: Tensor) -> Callable[[], list[Any]]:
+    """Queues a copy to the host. The result waits for that alone, and not for what is queued after it."""
+    if tensor.is_cpu:
+        return tensor.tolist
+    copy, done = tensor.to("cpu", non_blocking=True), torch.cuda.current_stream(tensor.device).record_event()
+
+    def finish() -> list[Any]:
+        done.synchronize()
+        return copy.tolist()
+
+    return finish
 
 
 def contiguous_strides(shape: Sequence[int]) -> tuple[int, ...]:

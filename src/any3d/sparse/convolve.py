@@ -98,12 +98,13 @@ class Convolve(Op):
         self, wanted: set[str], features: Tensor, weight: Tensor, neighbours: Neighbours, grad_out: Tensor | None
     ) -> dict[str, Tensor]:
         gradients = {}
-        if grad_out is not None and "features" in wanted:
-            gradients["features"] = _features_gradient(grad_out, weight, neighbours, self.tf32)
+        # The weights come first, so that their partial sums are freed before the largest gradient is made.
         if grad_out is not None and "weight" in wanted:
             gradients["weight"] = _weight_gradient(features, grad_out, weight, neighbours, self.tf32)
         if grad_out is not None and "bias" in wanted:
             gradients["bias"] = _bias_gradient(grad_out)
+        if grad_out is not None and "features" in wanted:
+            gradients["features"] = _features_gradient(grad_out, weight, neighbours, self.tf32)
         return gradients
 
 

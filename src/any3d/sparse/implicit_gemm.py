@@ -21,6 +21,7 @@ _KERNELS = f"{__name__}_triton"
 _DTYPES = torch.float16, torch.bfloat16, torch.float32
 _MAX_WEIGHT_BYTES = 2**31  # weights are addressed with 32 bits
 _TILES_THAT_FILL_A_GPU = 512
+_ROOM_FOR_PARTS = 1.25  # times the features, whose own gradient takes that memory afterwards
 _TRELLIS_LAYERS = (128, 128), (128, 1024), (1024, 1024), (2048, 128), (256, 128), (768, 192), (192, 192), (96, 96)
 
 _Run = Callable[[Tiling], Tensor]
@@ -54,7 +55,8 @@ def weight_gradient(features: Tensor, grad: Tensor, links: Links, tf32: bool) ->
         backend, (*pairs, segments) = backends[device], links.pairs
         tiles, splits, stored = taps * -(-outputs // tiling.m) * -(-inputs // tiling.n), 1, dtype
         if tiles < _TILES_THAT_FILL_A_GPU:  # then each sum is split, and the parts are added in a fixed order
-            splits, stored = _count_splits(links.rows, tiles, backend), torch.float32
+            room = int(_ROOM_FOR_PARTS * max(features.nbytes, grad.nbytes)) // (4 * outputs * taps * inputs)
+            splits, stored = max(min(_count_splits(links.rows, tiles, backend), room), 1), torch.float32
         parts = empty(splits, outputs, taps, inputs, dtype=stored, device=device)
         launch = _kernel(backend, device, problem, tiling, stored)
         launch(splits * tiles, features, grad, parts, *pairs, taps, segments, splits)
@@ -74,7 +76,7 @@ def variants(arch: str) -> list[Variant]:
 
 def _count_splits(rows: int, tiles: int, backend: Backend) -> int:
     """More make each sum shorter and the adding up longer. The factor of their balance was measured on an H100."""
-    return max(min(math.isqrt(rows) // 12, backend.resident_threads // (128 * tiles)), 1)
+    return min(math.isqrt(rows) // 12, backend.resident_threads // (128 * tiles))
 
 
 def _precision(dtype: torch.dtype, tf32: bool) -> str:

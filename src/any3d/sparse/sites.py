@@ -1,7 +1,7 @@
 """The occupied cells of a grid."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from any3d.op import arguments, untraced
 from any3d.op.arguments import INT32_MAX, check_limit, integer, shape_error
 from any3d.primitives.hash_set import empty_hash_set
 from any3d.runtime import Program, empty_like, modes, zeros
+from any3d.runtime.memory import start_reading
 
 MAX_AXES = 4
 
@@ -69,27 +70,38 @@ class Sites:
     @untraced
     def matches(self, indices: Tensor, shape: Sequence[int], batch_size: int) -> bool:
         """Whether these arguments would give the same sites. It compares the values, and so waits for the GPU."""
+        answer = self.start_matching(indices, shape, batch_size)
+        return answer is not None and answer()
+
+    def start_matching(self, indices: Tensor, shape: Sequence[int], batch_size: int) -> Callable[[], bool] | None:
+        """`matches` in two steps, between which the GPU can be given more work. None if the sizes already differ."""
         same_grid = self.shape == tuple(shape) and self.batch_size == batch_size
         if not same_grid or indices.device != self.device or indices.shape != self.indices.shape:
-            return False
+            return None
         is_plain = type(indices) is Tensor and indices.is_contiguous() and not indices.is_neg()
         if not is_plain or indices.dtype is not torch.int32:
-            return torch.equal(indices, self.indices)
-        return not self._compare(indices)
+            return lambda: torch.equal(indices, self.indices)
+        return self._compare(indices)
 
     def as_voxels(self) -> dict[str, Any]:
         """The arguments from which a kernel makes the `Voxels` of voxels.h, for a grid of three axes."""
         sizes = dict(zip(("size_x", "size_y", "size_z"), self.shape, strict=True))
         return {"keys": self.keys, "owners": self.owners, "bits": self.bits, **sizes}
 
-    def _compare(self, indices: Tensor) -> bool:
-        """Whether the values differ. Every layer asks, and on a GPU `torch.equal` takes twice as long."""
+    def _compare(self, indices: Tensor) -> Callable[[], bool]:
+        """Every layer asks, and on a GPU `torch.equal` takes twice as long."""
         differs, count = self._differs, indices.numel()
         compare = _PROGRAM.kernel("sites_compare", self.device).launch_unchecked
         compare(count, self.indices, indices, differs, count)
-        if answer := bool(differs.item()):
+        read = start_reading(differs)
+
+        def are_equal() -> bool:
+            if not read()[0]:
+                return True
             self._differs = zeros(1, dtype=torch.int32, device=self.device)  # another thread may still read the old one
-        return answer
+            return False
+
+        return are_equal
 
 
 def read_grid(op: str, shape: Any, batch_size: Any) -> tuple[tuple[int, ...], int]:

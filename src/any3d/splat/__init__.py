@@ -1,5 +1,6 @@
 """Differentiable Gaussian splatting: project, then blend."""
 
+from any3d.splat.adam import Adam
 from any3d.splat.blend import blend
 from any3d.splat.blend_surfels import SurfelMaps, blend_surfels
 from any3d.splat.blend_volumes import blend_volumes
@@ -13,11 +14,15 @@ from any3d.splat.project import Splats, project
 from any3d.splat.project_surfels import Surfels, project_surfels
 from any3d.splat.project_unscented import project_unscented
 from any3d.splat.render import render
+from any3d.splat.render_raw import Frame, RawGaussians, render_raw
 
 __all__ = [
+    "Adam",
     "Cameras",
     "FTheta",
+    "Frame",
     "Gaussians",
+    "RawGaussians",
     "Splats",
     "SurfelMaps",
     "Surfels",
@@ -32,5 +37,6 @@ __all__ = [
     "project_unscented",
     "read_ply",
     "render",
+    "render_raw",
     "write_ply",
 ]

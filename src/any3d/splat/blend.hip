@@ -44,7 +44,8 @@ struct Pixels {
   }
 
   DEVICE void store(const Region& region, int patch, const float* backgrounds, float* image, float* alphas,
-                    float* remaining, int* stops) const {
+                    float* remaining, int* stops, bool is_spoilt) const {
+    const float NOT_A_NUMBER = __int_as_float(0x7fc00000);
     UNROLL
     for (int p = 0; p < PIXELS; p++) {
       const Sample sample(region, patch, p, nullptr);
@@ -53,8 +54,8 @@ struct Pixels {
       UNROLL
       for (int c = 0; c < FEATURES; c++)
         image[sample.first_value + c * sample.channel_step] =
-            sums[c][p] + left_over * region.background(backgrounds, c);
-      alphas[sample.pixel] = 1.f - left_over;
+            is_spoilt ? NOT_A_NUMBER : sums[c][p] + left_over * region.background(backgrounds, c);
+      alphas[sample.pixel] = is_spoilt ? NOT_A_NUMBER : 1.f - left_over;
       if (remaining) remaining[sample.pixel] = left_over, stops[sample.pixel] = stop[p];
     }
   }
@@ -91,5 +92,6 @@ KERNEL blend_forward(const float2* __restrict__ means2d, const float4* __restric
   };
   walk_forward(region, source, keys + list.start, list.length, margin, batch, wave_open, is_open, visit);
   for (int patch = 0; patch < PATCHES; patch++)
-    pixels[patch].store(region, patch, backgrounds, image, alphas, remaining, stops);
+    pixels[patch].store(region, patch, backgrounds, image, alphas, remaining, stops,
+                        ranges[2 * region.tile] == NO_ROOM);
 }

@@ -10,13 +10,14 @@ import torch
 from torch import Tensor
 
 from any3d.op import Op, floats, long_indices, op, output, trained
-from any3d.op.arguments import INT32_MAX, blamed_on, check_limit, choose, shape_error
+from any3d.op.arguments import INT32_MAX, blamed_on, check_limit, choose, integer, shape_error
 from any3d.runtime import Program, allocator
 from any3d.runtime.memory import contiguous_strides
 from any3d.splat.absgrad import with_absgrad
+from any3d.splat.guess import draw_with_lists
 from any3d.splat.lens import read_size
 from any3d.splat.project import Splats
-from any3d.splat.tiles import TILE, TileLists, check_lists, list_tiles
+from any3d.splat.tiles import TILE, TileLists, check_lists, list_tiles_within
 
 _FORWARD = Program(Path(__file__).with_name("blend.hip"))
 _BACKWARD = Program(Path(__file__).with_name("blend_backward.hip"))
@@ -33,6 +34,7 @@ def blend(
     backgrounds: Tensor | None = None,
     depth: str | None = None,
     absgrad: bool = False,
+    capacity: int | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Blend splats front to back. Row 0 is the top of the image.
 
@@ -41,12 +43,14 @@ def blend(
         backgrounds: [..., cameras, channels], or [channels] for all.
         depth: "accumulated" adds a last channel with the sum of weight times depth, and "expected" divides it by alpha.
         absgrad: Whether the backward pass sets `splats.means2d.absgrad`, the sum of each pixel's absolute gradient.
+        capacity: Room for so many overlaps of a splat with a tile of 16 x 16 pixels, at 8 bytes each. With it the host
+            never waits for the GPU. If it is too small, every pixel is NaN and the splats' gradients are zero.
 
     Returns:
         The images, [..., cameras, height, width, channels], and their alpha, [..., cameras, height, width, 1].
     """
     report = functools.partial(setattr, splats.means2d, "absgrad") if absgrad else None
-    return blend_with(splats, *read_size(_OP, width, height), backgrounds, depth, report)
+    return blend_with(splats, *read_size(_OP, width, height), backgrounds, depth, report, capacity)[:2]
 
 
 def blend_with(
@@ -56,21 +60,30 @@ def blend_with(
     backgrounds: Tensor | None,
     depth: str | None,
     report_absgrad: Callable[[Tensor], None] | None,
-) -> tuple[Tensor, Tensor]:
-    """`blend` for a size that has been checked."""
+    capacity: int | None = None,
+) -> tuple[Tensor, Tensor, TileLists]:
+    """`blend` for a size that has been checked. It gives the lists too."""
     _, means2d, depths, shapes, colors = splats
     has_depth = choose(_OP, "depth", depth, _DEPTH_MODES)
     if colors is None and not has_depth:
         raise ValueError(f"{_OP}: splats without colours need a depth mode, got None")
+
+    def draw(lists: TileLists) -> tuple[Tensor, Tensor, TileLists]:
+        canvas = Canvas(depths.shape[:-1], width, height, lists, report_absgrad)
+        return *blend_lists(means2d, shapes, colors, depths if has_depth else None, backgrounds, canvas), lists
+
     try:
-        lists = list_tiles(splats, width, height, False, None)
+        if capacity is None:
+            images, alphas, lists = draw_with_lists(draw, splats, (width, height, False, None))
+        else:
+            images, alphas, lists = draw(
+                list_tiles_within(splats, width, height, False, None, integer(_OP, "capacity", capacity))
+            )
     except (TypeError, ValueError) as error:
         raise blamed_on(_OP, error) from None
-    canvas = Canvas(depths.shape[:-1], width, height, lists, report_absgrad)
-    images, alphas = blend_lists(means2d, shapes, colors, depths if has_depth else None, backgrounds, canvas)
     if depth == "expected":
         images = torch.cat([images[..., :-1], images[..., -1:] / alphas.clamp_min(1e-10)], -1)
-    return images, alphas
+    return images, alphas, lists
 
 
 class Canvas(NamedTuple):

@@ -2,14 +2,16 @@
 //
 // The layout is that of project.hip. A direction runs from the camera's eye to the mean. The eyes come from `eyes`, or
 // else from `viewmats`, or else lie at the origin. With `is_color` the result is max(value + 0.5, 0).
+// With IS_SPLIT, `coefficients` has only the first of each Gaussian, and `further` the others.
 #pragma any3d generic
 #pragma any3d block 128
-#pragma any3d variant "DEGREE=3 STORED=16"
-#pragma any3d variant "DEGREE=0 STORED=1"
-#pragma any3d variant "DEGREE=0 STORED=16"
-#pragma any3d variant "DEGREE=1 STORED=16"
-#pragma any3d variant "DEGREE=2 STORED=16"
-#pragma any3d variant "DEGREE=4 STORED=25"
+#pragma any3d variant "DEGREE=3 STORED=16 IS_SPLIT=0"
+#pragma any3d variant "DEGREE=0 STORED=1 IS_SPLIT=0"
+#pragma any3d variant "DEGREE=0 STORED=16 IS_SPLIT=0"
+#pragma any3d variant "DEGREE=1 STORED=16 IS_SPLIT=0"
+#pragma any3d variant "DEGREE=2 STORED=16 IS_SPLIT=0"
+#pragma any3d variant "DEGREE=3 STORED=16 IS_SPLIT=1"
+#pragma any3d variant "DEGREE=4 STORED=25 IS_SPLIT=0"
 
 #include "dual.h"
 #include "floats.h"
@@ -19,7 +21,7 @@
 constexpr int BASES = (DEGREE + 1) * (DEGREE + 1);
 constexpr int ROW = 3 * STORED;
 // Coefficients are read four at a time where the rows allow it.
-constexpr int CHUNK = ROW % 4 == 0 ? 4 : 1, CHUNKS = (3 * BASES + CHUNK - 1) / CHUNK;
+constexpr int CHUNK = ROW % 4 == 0 && !IS_SPLIT ? 4 : 1, CHUNKS = (3 * BASES + CHUNK - 1) / CHUNK;
 
 // Calls use(k, the value of basis function k) for a unit direction, with the signs that splat files use.
 template <class T, class Use> DEVICE void for_each_basis(Point<T> d, Use use) {
@@ -50,9 +52,12 @@ template <class T, class Use> DEVICE void for_each_basis(Point<T> d, Use use) {
 struct Coefficients {
   Floats<CHUNK> chunks[CHUNKS];
 
-  DEVICE Coefficients(const float* coefficients, i64 i) {
+  DEVICE Coefficients(const float* coefficients, const float* further, i64 i) {
     UNROLL
-    for (int k = 0; k < CHUNKS; k++) chunks[k] = ((const Floats<CHUNK>*)(coefficients + i * ROW))[k];
+    for (int k = 0; k < CHUNKS; k++) {
+      const float* row = !IS_SPLIT ? coefficients + i * ROW : k < 3 ? coefficients + i * 3 : further + i * (ROW - 3);
+      chunks[k] = ((const Floats<CHUNK>*)row)[IS_SPLIT && k >= 3 ? k - 3 : k];
+    }
   }
 
   DEVICE float at(int k) const { return chunks[k / CHUNK].value[k % CHUNK]; }
@@ -83,14 +88,14 @@ DEVICE float unless_clamped(float grad, float color) { return __float_as_uint(co
 
 // Gives zeros where `radii`, unless it is null, is zero.
 KERNEL harmonics_forward(const float* __restrict__ means, const float* __restrict__ coefficients,
-                         const float* __restrict__ eyes, const float* __restrict__ viewmats,
-                         const int2* __restrict__ radii, float* __restrict__ colors, int scenes, int cameras, int count,
-                         bool is_color) {
+                         const float* __restrict__ further, const float* __restrict__ eyes,
+                         const float* __restrict__ viewmats, const int2* __restrict__ radii, float* __restrict__ colors,
+                         int scenes, int cameras, int count, bool is_color) {
   if (thread_index() >= (i64)scenes * cameras * count) return;
   const int index = thread_index(), image = index / count, i = image / cameras * count + index % count;
   Vec3 sum = {};
   if (!radii || radii[index].x) {
-    const Coefficients own(coefficients, i);
+    const Coefficients own(coefficients, further, i);
     for_each_basis(plain(Direction(means, eyes, viewmats, i, image).unit),
                    [&](int k, float basis) { sum = sum + own.of_basis(k) * basis; });
     if (is_color) sum = {to_color(sum.x), to_color(sum.y), to_color(sum.z)};
@@ -98,16 +103,37 @@ KERNEL harmonics_forward(const float* __restrict__ means, const float* __restric
   store_vec3(colors, index, sum);
 }
 
+// A Gaussian's basis values, and then the gradient of its colour. An odd length spreads them over the banks.
+typedef float Factors[(BASES + 3) | 1];
+
+// A wave writes the gradient of its Gaussians' coefficients from FROM to TO, or adds to it. `grads` holds only those.
+template <int FROM, int TO>
+DEVICE void write_products(float* grads, i64 first, int rows, const Factors* factors, bool adds) {
+  constexpr int PER_ROW = (TO - FROM) / CHUNK;
+  Floats<CHUNK>* out = (Floats<CHUNK>*)(grads + first * (TO - FROM));
+  for (int chunk = lane_index(); chunk < rows * PER_ROW; chunk += WAVE) {
+    const float* row = factors[chunk / PER_ROW];
+    Floats<CHUNK> value = {};
+    if (adds) value = out[chunk];
+    UNROLL
+    for (int k = 0; k < CHUNK; k++) {
+      const int place = FROM + chunk % PER_ROW * CHUNK + k;
+      if (place < 3 * BASES) value.value[k] += row[place / 3] * row[BASES + place % 3];
+    }
+    out[chunk] = value;
+  }
+}
+
 // A thread has one Gaussian, and a block stays within one scene. The gradient of the coefficients is most of the memory
 // that a training step writes, so a wave shares its factors and writes it in order. `colors` is null unless the
 // forward pass had `is_color`. `grad_means` and `grad_eyes` may be null.
 KERNEL harmonics_backward(const float* __restrict__ means, const float* __restrict__ coefficients,
-                          const float* __restrict__ eyes, const float* __restrict__ viewmats,
-                          const int2* __restrict__ radii, const float* __restrict__ colors,
-                          const float* __restrict__ grad_colors, float* __restrict__ grad_means,
-                          float* grad_coefficients, FloatSum* __restrict__ grad_eyes, int scenes, int cameras,
-                          int count) {
-  __shared__ float factors[BLOCK][(BASES + 3) | 1];  // an odd stride spreads the rows over the banks
+                          const float* __restrict__ further, const float* __restrict__ eyes,
+                          const float* __restrict__ viewmats, const int2* __restrict__ radii,
+                          const float* __restrict__ colors, const float* __restrict__ grad_colors,
+                          float* __restrict__ grad_means, float* grad_coefficients, float* grad_further,
+                          FloatSum* __restrict__ grad_eyes, int scenes, int cameras, int count) {
+  __shared__ Factors factors[BLOCK];
   const i64 padded = ((i64)count + BLOCK - 1) / BLOCK * BLOCK, scene = thread_index() / padded,
             n = thread_index() % padded;
   if (scene >= scenes) return;
@@ -127,7 +153,7 @@ KERNEL harmonics_backward(const float* __restrict__ means, const float* __restri
     own[BASES] = g.x, own[BASES + 1] = g.y, own[BASES + 2] = g.z;
     if (g.x != 0.f || g.y != 0.f || g.z != 0.f) {
       const Direction direction(means, eyes, viewmats, i, image);
-      const Coefficients stored(coefficients, i);
+      const Coefficients stored(coefficients, further, i);
       Vec3 pull = {};
       for_each_basis(with_slopes(direction.unit), [&](int k, Dual basis) {
         own[k] = basis.value;
@@ -143,18 +169,9 @@ KERNEL harmonics_backward(const float* __restrict__ means, const float* __restri
     if (grad_eyes) add_wave_sums(grad_eyes + 3 * image, grad_eye);
 
     wave_sync();
-    Floats<CHUNK>* out = (Floats<CHUNK>*)(grad_coefficients + (i - lane_index()) * ROW);
-    for (int chunk = lane_index(); chunk < rows * (ROW / CHUNK); chunk += WAVE) {
-      const float* row = factors[first_thread + chunk / (ROW / CHUNK)];
-      Floats<CHUNK> value = {};
-      if (camera) value = out[chunk];
-      UNROLL
-      for (int k = 0; k < CHUNK; k++) {
-        const int place = chunk % (ROW / CHUNK) * CHUNK + k;
-        if (place < 3 * BASES) value.value[k] += row[place / 3] * row[BASES + place % 3];
-      }
-      out[chunk] = value;
-    }
+    const i64 first = i - lane_index();
+    write_products<0, IS_SPLIT ? 3 : ROW>(grad_coefficients, first, rows, factors + first_thread, camera);
+    if (IS_SPLIT) write_products<IS_SPLIT ? 3 : 0, ROW>(grad_further, first, rows, factors + first_thread, camera);
     wave_sync();
   }
   if (grad_means && n < count) store_vec3(grad_means, i, grad_mean);

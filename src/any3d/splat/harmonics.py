@@ -49,11 +49,12 @@ def bind_harmonics(
     cameras: int,
     count: int,
     is_color: bool,
+    is_split: bool = False,
     **nulls: Any,
 ) -> tuple[Callable[..., None], Callable[..., None]]:
     """The forward and the backward launch, for `count` Gaussians with `stored` coefficients each."""
     ahead, back = (
-        _KERNELS.kernel(name, device, DEGREE=degree, STORED=stored)
+        _KERNELS.kernel(name, device, DEGREE=degree, STORED=stored, IS_SPLIT=is_split)
         for name in ("harmonics_forward", "harmonics_backward")
     )
     sizes = {"scenes": scenes, "cameras": cameras, "count": count, **nulls}
@@ -78,7 +79,7 @@ class Harmonics(Op):
     def plan(self) -> None:
         sizes = {"scenes": 1, "cameras": 1, "count": self.count}
         self.ahead, self.back = bind_harmonics(
-            self.device, self.degree, self.stored[-2], **sizes, is_color=False, eyes=None, viewmats=None
+            self.device, self.degree, self.stored[-2], **sizes, is_color=False, further=None, eyes=None, viewmats=None
         )
 
     def forward(self, directions: Tensor, coefficients: Tensor, radii: Tensor | None, values: Tensor) -> None:
@@ -93,5 +94,10 @@ class Harmonics(Op):
         grad_directions: Tensor,
         grad_coefficients: Tensor,
     ) -> None:
-        gradients = {"grad_means": grad_directions, "grad_coefficients": grad_coefficients, "grad_eyes": None}
+        gradients = {
+            "grad_means": grad_directions,
+            "grad_coefficients": grad_coefficients,
+            "grad_further": None,
+            "grad_eyes": None,
+        }
         self.back(directions, coefficients, radii, colors=None, grad_colors=grad_values, **gradients)

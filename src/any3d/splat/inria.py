@@ -10,11 +10,12 @@ from any3d.op.arguments import FLOATS, check_shaped, check_tensor, shape_error
 from any3d.splat.blend import Canvas, blend_lists
 from any3d.splat.blend_surfels import blend_listed_surfels
 from any3d.splat.densify import reporting_to
+from any3d.splat.guess import draw_with_lists
 from any3d.splat.lens import read_size
 from any3d.splat.median_depths import MedianDepths
 from any3d.splat.project import project_as
 from any3d.splat.project_surfels import surfels_as
-from any3d.splat.tiles import list_tiles
+from any3d.splat.tiles import TileLists, list_tiles
 
 NEAR = 0.2
 _BEYOND_THE_MEDIAN = 15.0
@@ -52,15 +53,23 @@ def render(
     covars: Tensor | None,
     depth_power: int = 0,
     has_median: bool = False,
+    further: Tensor | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The image [channels, height, width], its alpha [1, height, width], and the radii [N].
 
     With `depth_power` 1 or -1, a fourth channel blends the depth or its inverse. `sink` [N, 3] only receives the
     gradient of each splat's place in device coordinates, and under "MIP" the sum of its magnitudes as the third.
-    With `has_median`, the median depth takes the place of alpha.
+    With `has_median`, the median depth takes the place of alpha. With `further`, `colors` has only the first
+    of the coefficients.
     """
     (width, height), opacities, viewmatrix, projmatrix, eye = _read(view, means, opacities, degree)
     device, count = means.device, len(means)
+    sink = sink if sink is not None and sink.requires_grad else None
+    is_probe = (
+        view.compensation != "MIP"
+        and sink is not None
+        and (sink.shape, sink.dtype, sink.device) == (means.shape, torch.float32, device)
+    )
     splats = project_as(
         _OP,
         (means, rotations, scales, covars, opacities),
@@ -69,6 +78,8 @@ def render(
         viewmatrix,
         projmatrix,
         eye,
+        further,
+        sink if is_probe else None,
         width=width,
         height=height,
         model="INRIA",
@@ -88,21 +99,24 @@ def render(
         offsets = check_shaped(_OP, "subpixel_offset", view.offsets, device, (height, width, 2)).detach()
         jitter = offsets.nan_to_num(0.0, 0.0, 0.0).abs().max()
     means2d, magnitudes = splats.means2d, list[Tensor]()
-    if sink is not None and sink.requires_grad:
+    if sink is not None and not is_probe:
         if sink.ndim != 2 or len(sink) != count or sink.shape[1] < 2:
             raise shape_error(_OP, "means2D", f"[{count}, 3]", sink)
         means2d = _Sink.apply(means2d, sink, (width / 2, height / 2), magnitudes)
     report = magnitudes.append if view.compensation == "MIP" and means2d is not splats.means2d else None
-    lists = list_tiles(splats, width, height, True, jitter)
-    canvas = Canvas(torch.Size([1]), width, height, lists, report, inria=True, offsets=offsets, jitter=jitter)
-
     depths = None
     if depth_power:
         depths = splats.depths if depth_power == 1 else splats.depths.clamp_min(NEAR).reciprocal()
     background = _constant("bg", view.background, device, 1, 3)
-    image, alpha = blend_lists(means2d, splats.shapes, splats.colors, depths, background, canvas)
-    if has_median:
-        alpha = MedianDepths.call(means2d, splats.shapes, splats.depths, *lists, width, height, _BEYOND_THE_MEDIAN)
+
+    def draw(lists: TileLists) -> tuple[Tensor, Tensor]:
+        canvas = Canvas(torch.Size([1]), width, height, lists, report, inria=True, offsets=offsets, jitter=jitter)
+        image, alpha = blend_lists(means2d, splats.shapes, splats.colors, depths, background, canvas)
+        if has_median:
+            alpha = MedianDepths.call(means2d, splats.shapes, splats.depths, *lists, width, height, _BEYOND_THE_MEDIAN)
+        return image, alpha
+
+    image, alpha = draw_with_lists(draw, splats, (width, height, True, jitter))
     return image, alpha, splats.radii[0, :, 0].contiguous()
 
 

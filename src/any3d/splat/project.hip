@@ -61,10 +61,23 @@ struct Camera {
   }
 };
 
+// How the stored scales and opacities become the real ones. Raw ones are logarithms and logits.
+struct Activation {
+  float scale_factor;
+  bool is_raw;
+
+  DEVICE Vec3 scale(const float* scales, i64 i) const {
+    const Vec3 stored = load_vec3(scales, i);
+    return (is_raw ? Vec3{expf(stored.x), expf(stored.y), expf(stored.z)} : stored) * scale_factor;
+  }
+
+  DEVICE float opacity(float stored) const { return is_raw ? 1.f / (1.f + expf(-stored)) : stored; }
+};
+
 DEVICE Symmetric covariance_of(const float4* quats, const float* scales, const float* covars, i64 i,
-                               float scale_factor) {
+                               Activation activation) {
   if (covars) return Symmetric::load(covars, i);
-  return Ellipsoid(quats[i], load_vec3(scales, i) * scale_factor, !IS_INRIA).covariance();
+  return Ellipsoid(quats[i], activation.scale(scales, i), !IS_INRIA).covariance();
 }
 
 // Zero if the splat is too small or off the image.
@@ -93,10 +106,11 @@ KERNEL project_forward(const float* __restrict__ means, const float4* __restrict
                        const float* __restrict__ lenses, int2* __restrict__ radii, float2* __restrict__ means2d,
                        float* __restrict__ depths, float4* __restrict__ shapes, int scenes, int cameras, int count,
                        int width, int height, float blur, float scale_factor, float tan_x, float tan_y,
-                       bool keeps_opacity_apart, float near, float far, float radius_clip) {
+                       bool keeps_opacity_apart, bool is_raw, float near, float far, float radius_clip) {
   if (thread_index() >= (i64)scenes * cameras * count) return;
   const int index = thread_index(), image = index / count, i = image / cameras * count + index % count;
   const Camera camera(viewmats, lenses, image, width, height, tan_x, tan_y);
+  const Activation activation = {scale_factor, is_raw};
   const Vec3 mean = load_vec3(means, i), point = camera.view.apply(mean);
 
   int2 reach = make_int2(0, 0);
@@ -105,12 +119,12 @@ KERNEL project_forward(const float* __restrict__ means, const float4* __restrict
   if (IS_INRIA ? point.z > near : point.z >= near && point.z <= far) {
     const Image<float> seen = camera.lens.project(plain(point));
     const Flat sharp =
-        Flat::of(covariance_of(quats, scales, covars, i, scale_factor), camera.view.rotate_back(value_of(seen.across)),
+        Flat::of(covariance_of(quats, scales, covars, i, activation), camera.view.rotate_back(value_of(seen.across)),
                  camera.view.rotate_back(value_of(seen.down)));
     const Flat flat = {sharp.xx + blur, sharp.xy, sharp.yy + blur};
     const float determinant = flat.determinant(), inverse = 1.f / determinant;
     const float kept = compensation(Point<float>{sharp.determinant(), determinant, 0.f});
-    const float opacity = opacities ? opacities[i] * kept : ANY_OPACITY;
+    const float opacity = opacities ? activation.opacity(opacities[i]) * kept : ANY_OPACITY;
     const Point<float> at = IS_INRIA ? camera.place(plain(camera.clip.apply(mean))) : Point<float>{seen.x, seen.y, 0.f};
     place = make_float2(at.x, at.y);
     shape = make_float4(flat.yy * inverse, -flat.xy * inverse, flat.xx * inverse,
@@ -138,13 +152,20 @@ DEVICE Flat flat_backward(Flat sharp, Flat flat, float4 grad_shape, Vec3 grad_de
           before * sharp.xx + after * flat.xx - (b * b * ga + b * c * gb + c * c * gc)};
 }
 
+// What a trainer densifies by. Inria's is the gradient in device coordinates, and `render_raw` describes the other.
+DEVICE Vec3 probe_of(float2 grad_place, int2 radii, int width, int height, int cameras) {
+  const float x = 0.5f * width * grad_place.x, y = 0.5f * height * grad_place.y;
+  return IS_INRIA ? Vec3{x, y, 0.f} : Vec3{cameras * sqrtf(x * x + y * y), 1.f, (float)max(radii.x, radii.y)};
+}
+
 // A row of the gradient of a pose.
 DEVICE void set_row(float* row, Vec3 rotation, float shift) {
   row[0] = rotation.x, row[1] = rotation.y, row[2] = rotation.z, row[3] = shift;
 }
 
 // A thread sums one Gaussian's gradient over the cameras, so only those of the poses need atomics. A block stays within
-// one scene. The incoming gradients and `grad_viewmats` may be null. `grad_means` is added to if `continues_means`.
+// one scene. The incoming gradients, `grad_viewmats` and `grad_probe` may be null. `grad_means` is added to if
+// `continues_means`.
 KERNEL project_backward(const float* __restrict__ means, const float4* __restrict__ quats,
                         const float* __restrict__ scales, const float* __restrict__ covars,
                         const float* __restrict__ opacities, const float* __restrict__ viewmats,
@@ -153,14 +174,15 @@ KERNEL project_backward(const float* __restrict__ means, const float4* __restric
                         const float4* __restrict__ grad_shapes, float* __restrict__ grad_means,
                         float4* __restrict__ grad_quats, float* __restrict__ grad_scales,
                         float* __restrict__ grad_covars, float* __restrict__ grad_opacities,
-                        FloatSum* __restrict__ grad_viewmats, int scenes, int cameras, int count, int width, int height,
-                        float blur, float scale_factor, float tan_x, float tan_y, bool keeps_opacity_apart,
-                        bool continues_means) {
+                        FloatSum* __restrict__ grad_viewmats, float* __restrict__ grad_probe, int scenes, int cameras,
+                        int count, int width, int height, float blur, float scale_factor, float tan_x, float tan_y,
+                        bool keeps_opacity_apart, bool is_raw, bool continues_means) {
   const i64 padded = ((i64)count + BLOCK - 1) / BLOCK * BLOCK, scene = thread_index() / padded,
             n = thread_index() % padded;
   if (scene >= scenes) return;
   const i64 i = scene * count + n;
-  Vec3 grad_mean = {};
+  const Activation activation = {scale_factor, is_raw};
+  Vec3 grad_mean = {}, probed = {};
   Symmetric grad_covariance = {};
   float grad_opacity = 0.f;
   bool ever_seen = false;
@@ -174,18 +196,19 @@ KERNEL project_backward(const float* __restrict__ means, const float4* __restric
       float4 grad_shape = make_float4(0.f, 0.f, 0.f, 0.f);
       if (grad_means2d) grad_place = grad_means2d[index];
       if (grad_shapes) grad_shape = grad_shapes[index];
+      if (grad_probe) probed = probed + probe_of(grad_place, radii[index], width, height, cameras);
 
       const Camera camera(viewmats, lenses, image, width, height, tan_x, tan_y);
       const Vec3 mean = load_vec3(means, i);
-      const Symmetric covariance = covariance_of(quats, scales, covars, i, scale_factor);
+      const Symmetric covariance = covariance_of(quats, scales, covars, i, activation);
       const Image<Dual> seen = camera.lens.project(with_slopes(camera.view.apply(mean)));
       const Vec3 across = value_of(seen.across), down = value_of(seen.down);
       const Vec3 world_across = camera.view.rotate_back(across), world_down = camera.view.rotate_back(down);
       const Flat sharp = Flat::of(covariance, world_across, world_down),
                  flat = {sharp.xx + blur, sharp.xy, sharp.yy + blur};
       const Dual kept = compensation(with_slopes({sharp.determinant(), flat.determinant(), 0.f}));
-      const float opacity = opacities && !keeps_opacity_apart ? opacities[i] : 1.f;
-      grad_opacity += grad_shape.w * kept.value;
+      const float opacity = opacities && !keeps_opacity_apart ? activation.opacity(opacities[i]) : 1.f;
+      grad_opacity += grad_shape.w * kept.value * (is_raw ? opacity * (1.f - opacity) : 1.f);
 
       Vec3 grad_across, grad_down;
       flat_backward(sharp, flat, grad_shape, kept.slope * (grad_shape.w * opacity))
@@ -208,15 +231,18 @@ KERNEL project_backward(const float* __restrict__ means, const float4* __restric
 
   store_vec3(grad_means, i, continues_means ? load_vec3(grad_means, i) + grad_mean : grad_mean);
   if (grad_opacities) grad_opacities[i] = grad_opacity;
+  if (grad_probe) store_vec3(grad_probe, i, probed);
   if (covars) {
     grad_covariance.store(grad_covars, i, 2.f);
     return;
   }
   float4 grad_quat = make_float4(0.f, 0.f, 0.f, 0.f);
   Vec3 grad_scale = {};  // as in the original, that of the scaled scales
-  if (ever_seen)
-    Ellipsoid(quats[i], load_vec3(scales, i) * scale_factor, !IS_INRIA)
-        .backward(grad_covariance, !IS_INRIA, grad_quat, grad_scale);
+  if (ever_seen) {
+    const Vec3 scale = activation.scale(scales, i);
+    Ellipsoid(quats[i], scale, !IS_INRIA).backward(grad_covariance, !IS_INRIA, grad_quat, grad_scale);
+    if (is_raw) grad_scale = {grad_scale.x * scale.x, grad_scale.y * scale.y, grad_scale.z * scale.z};
+  }
   grad_quats[i] = grad_quat;
   store_vec3(grad_scales, i, grad_scale);
 }

@@ -97,6 +97,8 @@ def project_as(
     viewmats: Any,
     Ks: Any,
     eyes: Tensor | None = None,
+    further: Tensor | None = None,
+    probe: Tensor | None = None,
     **settings: Any,
 ) -> Splats:
     """`project` under any original's rules, which are the `settings` of `Project`.
@@ -105,9 +107,12 @@ def project_as(
         caller: The name under which errors are reported.
         gaussians: The means, quats, scales, covars and opacities.
         eyes: [..., cameras, 3], in place of the positions that `viewmats` imply.
+        further: The other coefficients, where `colors` has only the first.
+        probe: [..., N, 3], which is never read. Its gradient is what project.hip's `probe_of` gives.
     """
     means, quats, scales, covars, opacities = gaussians
     geometry = means, *((quats, scales, None) if covars is None else (None, None, covars)), opacities, viewmats, Ks
+    settings["further"], settings["probe"] = further, probe
     return project_with_colors(caller, Project, geometry, colors, degree, eyes, settings)[0]
 
 
@@ -178,6 +183,8 @@ def _for_each_camera(caller: str, colors: Tensor, leading: torch.Size) -> Tensor
     Ks=floats("*lenses"),  # under Inria's rules, the whole projections
     coefficients=trained("*stored").optional,
     eyes=trained("*scenes cameras 3").optional,
+    further=trained("*scenes N later 3").optional,
+    probe=trained("*scenes N 3").optional,
     width=int,
     height=int,
     # The rest are in the terms of project.hip.
@@ -192,6 +199,7 @@ def _for_each_camera(caller: str, colors: Tensor, leading: torch.Size) -> Tensor
     tan_x=0.0,
     tan_y=0.0,
     keeps_opacity_apart=False,
+    is_raw=False,
     returns={
         "radii": output("*scenes cameras N 2", torch.int32),
         "means2d": output("*scenes cameras N 2"),
@@ -210,8 +218,13 @@ class Project(Op):
             raise shape_error(_OP, "Ks", str(list(expected)), self.lenses)
         check_limit(_OP, "cameras times Gaussians", math.prod(self.scenes) * self.cameras * self.N, INT32_MAX)
         self.has_colors = "coefficients" in self.shapes
+        self.whole = self.shapes.get("coefficients", torch.Size())
+        if "further" in self.shapes:
+            if self.whole != (expected := (*self.scenes, self.N, 1, 3)):
+                raise shape_error(_OP, "the first coefficients", str(list(expected)), self.whole)
+            self.whole = torch.Size((*self.scenes, self.N, 1 + self.later, 3))
         if self.has_colors:
-            check_degree(_OP, "colors", self.degree, self.stored, (*self.scenes, self.N))
+            check_degree(_OP, "colors", self.degree, self.whole, (*self.scenes, self.N))
 
     def plan(self) -> None:
         ahead, back = (
@@ -222,14 +235,18 @@ class Project(Op):
         counts = {"scenes": scenes, "cameras": self.cameras, "count": self.N}
         lens = {"width": self.width, "height": self.height, "tan_x": self.tan_x, "tan_y": self.tan_y}
         size = {"blur": self.blur, "scale_factor": self.scale_factor, "keeps_opacity_apart": self.keeps_opacity_apart}
+        size["is_raw"] = self.is_raw
         culling = {"near": self.near, "far": self.far, "radius_clip": self.radius_clip}
         self.ahead = ahead.bind(scenes * self.cameras * self.N, **counts, **lens, **size, **culling)
         self.back = back.bind(scenes * -(-self.N // back.block) * back.block, **counts, **lens, **size)
         if self.has_colors:
             self.shade, self.shade_back = bind_harmonics(
-                self.device, self.degree, self.stored[-2], **counts, is_color=True
+                self.device, self.degree, self.whole[-2], **counts, is_color=True, is_split=self.whole != self.stored
             )
-            self.new_grad_coefficients = allocator(self.stored, torch.float32, self.device, zeroed=not self.cameras)
+            parts = [name for name in ("coefficients", "further") if name in self.shapes]
+            self.new_grads = {
+                name: allocator(self.shapes[name], torch.float32, self.device, not self.cameras) for name in parts
+            }
 
     def forward(
         self,
@@ -242,6 +259,7 @@ class Project(Op):
         Ks: Tensor,
         coefficients: Tensor | None,
         eyes: Tensor | None,
+        further: Tensor | None,
         radii: Tensor,
         means2d: Tensor,
         depths: Tensor,
@@ -250,7 +268,7 @@ class Project(Op):
     ) -> None:
         self.ahead(means, quats, scales, covars, opacities, viewmats, Ks, radii, means2d, depths, shapes)
         if self.has_colors:
-            self.shade(means, coefficients, eyes, viewmats, radii, colors)
+            self.shade(means, coefficients, further, eyes, viewmats, radii, colors)
 
     def backward(
         self,
@@ -263,6 +281,7 @@ class Project(Op):
         Ks: Tensor,
         coefficients: Tensor | None,
         eyes: Tensor | None,
+        further: Tensor | None,
         radii: Tensor,
         colors: Tensor | None,
         grad_means2d: Tensor | None,
@@ -276,14 +295,18 @@ class Project(Op):
         grad_opacities: Tensor | None,
         grad_viewmats: Zeros | None,
         grad_eyes: Zeros | None,
-    ) -> dict[str, Tensor | None]:
-        grad_coefficients = None
+        grad_probe: Tensor | None,
+    ) -> dict[str, Tensor]:
+        made: dict[str, Tensor] = {}
         turns = grad_colors is not None and self.degree > 0  # whether the colour depends on the direction
         if grad_colors is not None:
-            grad_coefficients = self.new_grad_coefficients()
-            seen = means, coefficients, eyes, viewmats, radii, colors
-            self.shade_back(*seen, grad_colors, grad_means if turns else None, grad_coefficients, grad_eyes)
+            made = {name: new() for name, new in self.new_grads.items()}
+            seen, parts = (
+                (means, coefficients, further, eyes, viewmats, radii, colors),
+                map(made.get, ("coefficients", "further")),
+            )
+            self.shade_back(*seen, grad_colors, grad_means if turns else None, *parts, grad_eyes)
         inputs = means, quats, scales, covars, opacities, viewmats, Ks, radii
-        gradients = grad_means, grad_quats, grad_scales, grad_covars, grad_opacities, grad_viewmats
+        gradients = grad_means, grad_quats, grad_scales, grad_covars, grad_opacities, grad_viewmats, grad_probe
         self.back(*inputs, grad_means2d, grad_depths, grad_shapes, *gradients, continues_means=turns)
-        return {"coefficients": grad_coefficients}
+        return made

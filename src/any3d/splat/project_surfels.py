@@ -119,7 +119,7 @@ class ProjectSurfels(Op):
         self.back = back.bind(scenes * -(-self.N // back.block) * back.block, **counts, **size)
         if self.has_colors:
             self.shade, self.shade_back = bind_harmonics(
-                self.device, self.degree, self.stored[-2], **counts, is_color=True
+                self.device, self.degree, self.stored[-2], **counts, is_color=True, further=None
             )
             self.new_grad_coefficients = allocator(self.stored, torch.float32, self.device, zeroed=not self.cameras)
 
@@ -172,7 +172,7 @@ class ProjectSurfels(Op):
         turns, grad_coefficients = grad_colors is not None and self.degree > 0, None
         if grad_colors is not None:
             seen, grad_coefficients = (means, coefficients, eyes, viewmats, radii, colors), self.new_grad_coefficients()
-            self.shade_back(*seen, grad_colors, grad_means if turns else None, grad_coefficients, grad_eyes)
+            self.shade_back(*seen, grad_colors, grad_means if turns else None, grad_coefficients, None, grad_eyes)
         inputs = means, quats, scales, given, viewmats, Ks, radii, grad_means2d, grad_depths, grad_discs
         gradients = grad_means, grad_quats, grad_scales, grad_given, grad_opacities, grad_viewmats
         self.back(*inputs, *gradients, continues_means=turns)

@@ -2,6 +2,7 @@
 
 constexpr int TILE = 16;  // tiles.py knows this
 constexpr float LEAST_ALPHA = 1.f / 255.f;
+constexpr i64 NO_ROOM = -(1ll << 62);  // the start and the end of every tile's list, where the keys did not fit
 constexpr float LOG2_E = 1.44269504f;
 
 // Right and bottom are exclusive.

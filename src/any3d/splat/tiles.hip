@@ -39,12 +39,14 @@ DEVICE i64 depth_key(float depth, int index) {
   return (i64)((u64)(u32)(bits < 0 ? bits ^ 0x7fffffff : bits) << 32 | (u32)index);
 }
 
-// Counts if `keys` is null. A splat with a colour that is not finite is left out. `jitter` may be null.
+// Counts if `keys` is null, and fills nothing if they have too little `capacity`. A splat with a colour that is not
+// finite is left out. `jitter` may be null.
 KERNEL tiles_visit(const int2* __restrict__ radii, const float2* __restrict__ means2d, const float* __restrict__ depths,
                    const float4* __restrict__ shapes, const float* __restrict__ colors,
                    const float* __restrict__ jitter, u64* ranges, i64* __restrict__ keys, int splats, int per_image,
-                   int channels, int columns, int rows, bool inria) {
+                   int channels, int columns, int rows, bool inria, int tiles, i64 capacity) {
   constexpr int FEW_TILES = 12;
+  if (keys && ranges[2 * (i64)tiles] > capacity) return;
   const i64 index = thread_index();
   const float margin = jitter ? *jitter : 0.f;
   Visitor own = {};
@@ -67,8 +69,8 @@ KERNEL tiles_visit(const int2* __restrict__ radii, const float2* __restrict__ me
   // The whole wave shares the tiles of a large splat.
   for (LaneMask large = wave_ballot(count > FEW_TILES); large; large &= large - 1) {
     const Visitor shared = own.from_lane(first_lane(large));
-    const u32 width = shared.box.right - shared.box.left, tiles = shared.box.count();
-    for (u32 i = lane_index(); i < tiles; i += WAVE)
+    const u32 width = shared.box.right - shared.box.left, covered = shared.box.count();
+    for (u32 i = lane_index(); i < covered; i += WAVE)
       shared.visit(shared.box.left + i % width, shared.box.top + i / width, columns, margin, ranges, keys);
   }
 }
@@ -105,10 +107,17 @@ template <class Steps> DEVICE void piece_by_piece(i64* keys, u32 count, i64* pie
   }
 }
 
-// A block sorts one tile, unless it has more than `most` splats.
-KERNEL tiles_sort(const i64* __restrict__ ranges, i64* keys, int tiles, i64 most) {
+// A block sorts one tile, unless it has more than `most` splats. The keys that no tile uses are cleared.
+KERNEL tiles_sort(i64* ranges, i64* keys, int tiles, i64 most, i64 capacity) {
   __shared__ i64 piece[SHARED_KEYS];
   if (block_index() >= tiles) return;
+  const i64 total = ranges[2 * (i64)tiles];
+  for (i64 spare = (total > capacity ? 0 : total) + thread_index(); spare < capacity; spare += (i64)tiles * BLOCK)
+    keys[spare] = 0;
+  if (total > capacity) {
+    if (threadIdx.x == 0) ranges[2 * block_index()] = ranges[2 * block_index() + 1] = NO_ROOM;
+    return;
+  }
   const i64 start = ranges[2 * block_index()], count = ranges[2 * block_index() + 1] - start;
   if (count < 2 || count > most) return;
   keys += start;

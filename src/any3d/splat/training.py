@@ -1,15 +1,9 @@
 """The steps of training that work on each Gaussian by itself."""
 
-from pathlib import Path
-
 import torch
 from torch import Tensor
 
-from any3d.op import Input, Op, floats, op
-from any3d.op.arguments import shape_error
-from any3d.runtime import Program, aligned
-
-_KERNELS = Program(Path(__file__).with_suffix(".hip"))
+from any3d.splat.adam import Stepped, adam
 
 
 def selective_adam(
@@ -25,43 +19,7 @@ def selective_adam(
 ) -> None:
     """One step of Adam without bias correction, in place, on the rows that `visible` marks."""
     mask = None if visible is None else visible.bool().contiguous()
-    moments = mean.detach(), square.detach()
-    SelectiveAdam.call(param.detach(), grad, *moments, mask, float(rate), float(beta1), float(beta2), float(epsilon))
-
-
-_UPDATED = Input("*shape", (torch.float32,), is_raw=True, is_written=True)
-
-
-@op(
-    "selective_adam",
-    param=_UPDATED,
-    grad=floats("*shape"),
-    exp_avg=_UPDATED,
-    exp_avg_sq=_UPDATED,
-    visibility=Input("*rows", (torch.bool,)).optional,
-    rate=float,
-    beta1=float,
-    beta2=float,
-    epsilon=float,
-    returns={},
-)
-class SelectiveAdam(Op):
-    def measure(self) -> None:
-        if "visibility" in self.shapes and self.rows != self.shape[:1]:
-            raise shape_error(self.name, "visibility", str(list(self.shape[:1])), self.rows)
-
-    def plan(self) -> None:
-        count, decay = self.shape.numel(), {"beta1": self.beta1, "beta2": self.beta2, "epsilon": self.epsilon}
-        kernel = _KERNELS.kernel(self.name, self.device)
-        self.step = kernel.bind(count, **decay, per_row=self.shape[1:].numel(), count=count)
-
-    def forward(
-        self, param: Tensor, grad: Tensor, exp_avg: Tensor, exp_avg_sq: Tensor, visibility: Tensor | None, rate: float
-    ) -> None:
-        changed = [aligned(value) for value in (param, exp_avg, exp_avg_sq)]
-        self.step(changed[0], grad, *changed[1:], visibility, rate)
-        for value, result in zip((param, exp_avg, exp_avg_sq), changed, strict=True):
-            value.copy_(result)  # free if it was contiguous
+    adam([Stepped(param, grad, mean.detach(), square.detach(), rate)], mask, None, beta1, beta2, epsilon)
 
 
 def relocate(opacities: Tensor, scales: Tensor, copies: Tensor, binomials: Tensor) -> tuple[Tensor, Tensor]:

@@ -29,6 +29,7 @@ Row = dict[str, Any]
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object instead of text")
+    parser.add_argument("--speed", action="store_true", help="time a few scenes instead of running the checks")
     parser.add_argument("--device", default="auto", help="cpu, cuda or cuda:N (default: the best GPU, or else cpu)")
     parser.add_argument("--timeout", type=float, default=120, help="seconds for each check (default: %(default)s)")
 
@@ -37,13 +38,16 @@ def main(args: argparse.Namespace) -> int:
     with _Worker(args.device, args.timeout) as surveyor:
         survey = surveyor.run("setup")
     system, names, findings = survey.pop("system", {}), survey.pop("checks", []), survey.pop("findings", [])
+    scenes = survey.pop("scenes", [])
+    # Scenes are timed one at a time, since they would share the device.
+    names, workers = (scenes, 1) if args.speed else (names, min(os.cpu_count() or 1, _MOST_WORKERS))
     if not args.json:
         for key, value in system.items():
             print(f"{key:<25} {value}")
         print(flush=True)
 
     rows = []
-    for group in ([survey, *findings], _run_checks(names, system.get("device"), args.timeout)):
+    for group in ([survey, *findings], _run_checks(names, system.get("device"), args.timeout, workers)):
         for row in group:
             rows.append(row)
             if not args.json:
@@ -63,8 +67,8 @@ def _summary(rows: list[Row], system: dict[str, Any]) -> str:
     return f"all {len(rows)} checks passed{place}" + (f", {notes} of them with a note" if notes else "")
 
 
-def _run_checks(names: list[str], device: str, timeout: float) -> Iterator[Row]:
-    workers = [_Worker(device, timeout) for _ in range(min(os.cpu_count() or 1, _MOST_WORKERS))]
+def _run_checks(names: list[str], device: str, timeout: float, count: int) -> Iterator[Row]:
+    workers = [_Worker(device, timeout) for _ in range(count)]
     idle: queue.SimpleQueue[_Worker] = queue.SimpleQueue()
     for worker in workers:
         idle.put(worker)

@@ -22,7 +22,7 @@ def survey(device_name: str) -> Row:
     import torch
 
     from any3d.checking import all_checks
-    from any3d.cli.doctor import gpus, system
+    from any3d.cli.doctor import gpus, speed, system
 
     facts: dict[str, Any] = {}
     row: Row = {"status": "PASS", "detail": "the device and its compiler were found", "system": facts}
@@ -35,7 +35,7 @@ def survey(device_name: str) -> Row:
             return row | {"status": "FAIL", "detail": unseen[0], "advice": unseen[1]}
         device = system.describe_device(device_name, seen, facts)
         findings = gpus.findings(seen, device.index, device_name != "auto") if device.type == "cuda" else []
-        return row | {"findings": findings, "checks": list(all_checks())}
+        return row | {"findings": findings, "checks": list(all_checks()), "scenes": list(speed.SCENES)}
     except Exception as error:
         return row | _failure(error, _MEND)
 
@@ -43,8 +43,14 @@ def survey(device_name: str) -> Row:
 def run_check(name: str, device_name: str) -> Row:
     import torch
 
-    from any3d.checking import Lacking, all_checks
+    from any3d.checking import REPORT_IT, Lacking, all_checks
+    from any3d.cli.doctor import speed
 
+    if name in speed.SCENES:
+        try:
+            return {"status": "PASS", **speed.measure(name, torch.device(device_name))}
+        except Exception as failure:
+            return _failure(failure, _MEND if isinstance(failure, ToolchainError) else REPORT_IT)
     check = all_checks()[name]
     torch.manual_seed(0)
     try:

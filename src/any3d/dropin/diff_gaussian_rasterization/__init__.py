@@ -71,10 +71,8 @@ class GaussianRasterizer(torch.nn.Module):
         dc: Tensor | None = None,
     ) -> tuple[Tensor, ...]:
         """`dc` [N, 1, 3] is the first coefficient, where `shs` has only the others."""
-        if _given(dc) is not None and dc is not None:
-            shs = dc if _given(shs) is None or shs is None else torch.cat([dc, shs], 1)
         optional = shs, colors_precomp, opacities, scales, rotations, cov3D_precomp
-        return rasterize_gaussians(means3D, means2D, *optional, self.raster_settings)
+        return rasterize_gaussians(means3D, means2D, *optional, self.raster_settings, dc)
 
 
 def rasterize_gaussians(
@@ -87,7 +85,9 @@ def rasterize_gaussians(
     rotations: Tensor | None,
     cov3Ds_precomp: Tensor | None,
     raster_settings: GaussianRasterizationSettings,
+    dc: Tensor | None = None,
 ) -> tuple[Tensor, ...]:
+    sh, further = (sh, None) if _given(dc) is None else (dc, _given(sh))
     settings, flavour = raster_settings, _flavour(raster_settings)
     inputs, view = (
         read_inputs(settings.sh_degree, sh, colors_precomp, scales, rotations, cov3Ds_precomp),
@@ -99,7 +99,7 @@ def rasterize_gaussians(
         view = view._replace(compensation="FLOORED")
     depth_power = {"depth": 1, "current": -1}.get(flavour, 0)
     is_splatam = flavour in ("splatam", "guessed")
-    image, second, radii = inria.render(view, means3D, means2D, opacities, *inputs, depth_power, is_splatam)
+    image, second, radii = inria.render(view, means3D, means2D, opacities, *inputs, depth_power, is_splatam, further)
     outputs: tuple[Tensor, ...] = (image[:3], radii, image[3:]) if depth_power else (image, radii)
     if flavour == "depth" or is_splatam:
         outputs += (second,)

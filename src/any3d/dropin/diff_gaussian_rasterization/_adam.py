@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from any3d.splat.training import selective_adam
+from any3d.splat.adam import Stepped, adam, moments_of
 
 
 class SparseGaussianAdam(torch.optim.Adam):
@@ -16,13 +16,11 @@ class SparseGaussianAdam(torch.optim.Adam):
 
     @torch.no_grad()
     def step(self, visibility: Tensor, N: int) -> None:  # type: ignore[override]
+        batches: dict[float, list[Stepped]] = {}
         for group in self.param_groups:
             for param in (each for each in group["params"] if each.grad is not None):
-                if not (state := self.state[param]):
-                    state.update(
-                        step=torch.tensor(0.0), exp_avg=torch.zeros_like(param), exp_avg_sq=torch.zeros_like(param)
-                    )
-                moments = state["exp_avg"], state["exp_avg_sq"]
-                selective_adam(
-                    param, param.grad, *moments, visibility.reshape(N), group["lr"], 0.9, 0.999, group["eps"]
-                )
+                self.state[param].setdefault("step", torch.tensor(0.0))
+                stepped = Stepped(param, param.grad, *moments_of(self, param), group["lr"])
+                batches.setdefault(group["eps"], []).append(stepped)
+        for epsilon, batch in batches.items():
+            adam(batch, visibility.reshape(N).bool(), None, 0.9, 0.999, epsilon)

@@ -8,9 +8,9 @@ from torch import Tensor
 
 
 class Packing:
-    def __init__(self, radii: Tensor) -> None:
-        """`radii` is [..., cameras, N, 2]."""
-        self._radii = radii
+    def __init__(self, radii: Tensor, gaussians: Tensor | None = None) -> None:
+        """`radii` is [..., cameras, N, 2]. `gaussians` [..., cameras, N] names each splat's, unless its place does."""
+        self._radii, self._gaussians = radii, gaussians
 
     @functools.cached_property
     def visible(self) -> Tensor:
@@ -34,7 +34,7 @@ class Packing:
         return self.image_ids() % max(self._radii.shape[-3], 1)
 
     def gaussian_ids(self) -> Tensor:
-        return self.visible % max(self._radii.shape[-2], 1)
+        return self.visible % max(self._radii.shape[-2], 1) if self._gaussians is None else self.pack(self._gaussians)
 
 
 def with_sparse_gradients(op: str, packed: bool, tensors: tuple[Any, ...], packings: list[Packing]) -> list[Any]:

@@ -15,6 +15,7 @@ from any3d.op.arguments import choose, shape_error
 from any3d.splat.blend import blend_with
 from any3d.splat.distributed import Shards
 from any3d.splat.lens import MODELS, read_size
+from any3d.splat.packed import project_visible
 from any3d.splat.project import project_as
 from any3d.splat.traced import with_depth
 
@@ -71,7 +72,7 @@ def rasterization(
         raise ValueError(f"{_OP}: distortion and a rolling shutter need with_ut=True, got False")
     if (with_ut or with_eval3d) and (packed or distributed or quats is None or scales is None):
         raise ValueError(f"{_OP}: with_ut and with_eval3d need quats, scales, packed=False and distributed=False")
-    cameras = None
+    cameras = ids = None
     if with_ut or with_eval3d:
         cameras = read_cameras(viewmats, Ks, *size, camera_model, *lens, rolling_shutter, viewmats_rs)
 
@@ -93,8 +94,9 @@ def rasterization(
     else:
         rules |= {"width": size[0], "height": size[1], "compensation": compensation}
         rules["model"] = choose(_OP, "camera_model", camera_model, MODELS)
-        own = project_as(_OP, (means, quats, scales, covars, opacities), shown, sh_degree, viewmats, Ks, **rules)
-    packings.append(packing := Packing(own.radii))
+        gaussians = means, quats, scales, covars, opacities
+        own, ids = _projected(gaussians, shown, sh_degree, viewmats, Ks, rules, packed and not distributed)
+    packings.append(packing := Packing(own.radii, ids))
 
     # Trainers read the gradient of meta["means2d"], so that very tensor has to lie on the way to the image.
     known: dict[str, Any] = {}
@@ -110,9 +112,35 @@ def rasterization(
     if with_eval3d and cameras is not None:
         images, alphas = _in_world_space(own, (means, quats, scales), cameras, backgrounds, depth)
     else:
-        images, alphas = blend_with(drawn, *size, backgrounds, depth, report_absgrad if absgrad else None)
+        images, alphas, _ = blend_with(drawn, *size, backgrounds, depth, report_absgrad if absgrad else None)
     parts = {"conics": lambda: own.shapes[..., :3], "opacities": lambda: own.shapes[..., 3]}
     return images, alphas, Meta(_OP, known, own, drawn, packing if packed else None, (*size, tile_size), parts)
+
+
+def _projected(
+    gaussians: tuple[Any, ...],
+    colors: Any,
+    degree: int | None,
+    viewmats: Any,
+    Ks: Any,
+    rules: dict[str, Any],
+    packs: bool,
+) -> tuple[splat.Splats, Tensor | None]:
+    """The splats, and where they are packed, the Gaussian of each."""
+    means = gaussians[0]
+    is_sound = all(isinstance(each, Tensor) for each in (means, viewmats, Ks)) and viewmats.ndim > 2
+    if not (packs and is_sound and viewmats.shape[-3] > 1 and viewmats.shape[:-2] == Ks.shape[:-2]):
+        return project_as(_OP, gaussians, colors, degree, viewmats, Ks, **rules), None
+    axis = viewmats.ndim - 3
+    per_camera = isinstance(colors, Tensor) and colors.ndim == means.ndim + 1 + (degree is not None)
+    per_camera = per_camera and colors.shape[axis] == viewmats.shape[axis]
+
+    def project(some: slice) -> splat.Splats:
+        index = (*[slice(None)] * axis, some)
+        shown = colors[index] if per_camera else colors
+        return project_as(_OP, gaussians, shown, degree, viewmats[index], Ks[index], **rules)
+
+    return project_visible(project, viewmats.shape[axis], means.shape[:-1].numel())
 
 
 def _in_world_space(

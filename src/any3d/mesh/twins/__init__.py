@@ -7,6 +7,16 @@ from any3d.mesh.twins.antialias import antialias
 from any3d.mesh.twins.interpolate import interpolate
 from any3d.mesh.twins.rasterize import rasterize, visible_ids
 from any3d.mesh.twins.rasterize_unsnapped import rasterize_unsnapped
+from any3d.mesh.twins.render import render
 from any3d.mesh.twins.texture import build_mip, texture
 
-__all__ = ["antialias", "build_mip", "interpolate", "rasterize", "rasterize_unsnapped", "texture", "visible_ids"]
+__all__ = [
+    "antialias",
+    "build_mip",
+    "interpolate",
+    "rasterize",
+    "rasterize_unsnapped",
+    "render",
+    "texture",
+    "visible_ids",
+]

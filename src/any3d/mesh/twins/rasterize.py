@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from any3d.mesh.rasterize import Rasterize
+from any3d.mesh.rasterize import Rasterize, RasterizeAsNvdiffrast
 from any3d.mesh.twins.scene import RESOLUTION, torus_scene
 from any3d.op.cases import Sample, case
 
@@ -26,8 +26,10 @@ def visible_ids(pos: Tensor, tri: Tensor, resolution: tuple[int, int]) -> Tensor
     return ids.unflatten(1, resolution)
 
 
-def rasterize(pos: Tensor, tri: Tensor, ids: Tensor, grad_db: bool = True) -> tuple[Tensor, Tensor]:
-    """`rast` and `rast_db` for the triangle ids of each pixel."""
+def rasterize(
+    pos: Tensor, tri: Tensor, ids: Tensor, grad_db: bool = True, is_exact: bool = True
+) -> tuple[Tensor, Tensor]:
+    """`rast` and `rast_db` for the triangle ids of each pixel. Unless it `is_exact`, the gradient is nvdiffrast's."""
     batch, height, width = ids.shape
     image, y, x = ids.nonzero(as_tuple=True)
     vertices = pos.expand(batch, -1, -1)[image[:, None], tri.long()[ids[image, y, x].long() - 1]]
@@ -42,11 +44,11 @@ def rasterize(pos: Tensor, tri: Tensor, ids: Tensor, grad_db: bool = True) -> tu
         return torch.cat([uv, (slopes[:, :2] - uv[..., None] * slopes.sum(1, keepdim=True)).flatten(1)], 1)
 
     uv = (edges[:, :2] / total).clamp(0, 1)
-    values = outputs(uv / uv.sum(1, keepdim=True).clamp_min(1), total).detach()
-    # Gradients ignore the clamps, and keep the divisor away from zero.
-    bounded = total + 1e-6 * total.sign()
-    smooth = outputs(edges[:, :2] / bounded, bounded)
-    values = values + (smooth - smooth.detach())
+    values = outputs(uv / uv.sum(1, keepdim=True).clamp_min(1), total)
+    if not is_exact:  # it ignores the clamps, and keeps the divisor away from zero
+        bounded = total + 1e-6 * total.sign()
+        smooth = outputs(edges[:, :2] / bounded, bounded)
+        values = values.detach() + (smooth - smooth.detach())
     rast = torch.cat([values[:, :2], (z / w).clamp(-1, 1)[:, None], ids[image, y, x, None].to(pos.dtype)], 1)
     rast_db = values[:, 2:] if grad_db else values[:, 2:].detach()
     blank = pos.new_zeros(batch, height, width, 4)
@@ -72,8 +74,13 @@ def rasterized_scene() -> tuple[Tensor, Tensor, Tensor, Tensor]:
     return pos, tri, rast.float(), rast_db.float()
 
 
+@case(RasterizeAsNvdiffrast)
+def _recorded_case() -> Sample:
+    return _case(is_exact=False)
+
+
 @case(Rasterize)
-def _case() -> Sample:
+def _case(is_exact: bool = True) -> Sample:
     """From afar the triangles are small. From inside the torus's hole they are large and clipped."""
     (far, tri), (near, _) = torus_scene(), torus_scene(0.6)
     pos, shown = torch.cat([far, near]), []
@@ -86,7 +93,7 @@ def _case() -> Sample:
         wrong = (shown[-1] != visible_ids(pos.detach(), tri, RESOLUTION)).double().mean().item()
         if wrong > 0.02:  # the twin does not round vertices, which moves about 0.5% of these pixels
             raise AssertionError(f"{wrong:.1%} of the pixels show the wrong triangle")
-        rast, rast_db = rasterize(pos, tri, shown[-1])
+        rast, rast_db = rasterize(pos, tri, shown[-1], is_exact=is_exact)
         return rast[..., :3], rast_db
 
     settings = {"height": RESOLUTION[0], "width": RESOLUTION[1], "grad_db": True, "peels": False}

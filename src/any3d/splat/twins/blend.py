@@ -8,7 +8,7 @@ from any3d.splat.blend import Blend
 from any3d.splat.contributions import Contributions
 from any3d.splat.median_depths import MedianDepths
 from any3d.splat.project import Splats
-from any3d.splat.tiles import TILE, ListTiles
+from any3d.splat.tiles import TILE, ListTiles, ListTilesWithin
 from any3d.splat.twins.project import project
 from any3d.splat.twins.scene import SIZE, random_scene
 
@@ -101,6 +101,12 @@ def _blend_case() -> Sample:
     tensors = {"means2d": splats.means2d, "shapes": splats.shapes, "colors": splats.colors}
     settings = {"images": (1,), "width": SIZE[0], "height": SIZE[1], "inria": False}
     return Sample(tensors | _whole_lists(splats) | settings, twin, lambda *outputs: torch.cat(outputs, -1).cpu() * sure)
+
+
+@case(ListTilesWithin)
+def _capacity_case() -> Sample:
+    sample = _tiles_case()
+    return sample._replace(arguments=sample.arguments | {"capacity": 3000})
 
 
 @case(ListTiles)

@@ -7,6 +7,7 @@ from any3d.op.cases import Sample, case
 from any3d.splat.covariance import Covariance
 from any3d.splat.lens import Lens
 from any3d.splat.project import Project, Splats
+from any3d.splat.render_raw import RawGaussians
 from any3d.splat.twins.harmonics import harmonics
 from any3d.splat.twins.scene import SIZE, random_scene
 
@@ -104,3 +105,17 @@ def _project_case() -> Sample:
         return project(*scene, sh_degree=3, near=0.5, eyes=given["eyes"])[1:]
 
     return Sample(tensors | settings, twin, lambda radii, *others: others)
+
+
+@case(Project, "raw")
+def _raw_case() -> Sample:
+    means, quats, scales, opacities, coefficients, viewmats, Ks = random_scene(150)
+    tensors = {"means": means, "quats": quats, "scales": scales.log(), "opacities": opacities.logit()}
+    tensors |= {"coefficients": coefficients[:, :1], "further": coefficients[:, 1:16], "viewmats": viewmats, "Ks": Ks}
+    settings = {"width": SIZE[0], "height": SIZE[1], "degree": 3, "near": 0.5, "is_raw": True}
+
+    def twin(**given: Tensor) -> tuple[Tensor | None, ...]:
+        raw = RawGaussians(*(given[name] for name in list(tensors)[:6]))
+        return project(*raw.activated(), given["viewmats"], given["Ks"], *SIZE, sh_degree=3, near=0.5)[1:]
+
+    return Sample(tensors | settings, twin, lambda radii, *others: others, fixed=("viewmats",))

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from any3d import mesh
+from any3d.mesh.rasterize import RasterizeAsNvdiffrast, rasterize_with
 from any3d.op.arguments import integer
 
 interpolate = mesh.interpolate
@@ -50,7 +51,7 @@ def rasterize(
 ) -> tuple[Tensor, Tensor]:
     """See `any3d.mesh.rasterize`."""
     _check_context("rasterize", glctx)
-    return mesh.rasterize(pos, tri, resolution, ranges, grad_db)
+    return rasterize_with(RasterizeAsNvdiffrast, pos, tri, resolution, ranges, grad_db)
 
 
 class DepthPeeler(mesh.DepthPeeler):
@@ -67,6 +68,7 @@ class DepthPeeler(mesh.DepthPeeler):
     ) -> None:
         _check_context("DepthPeeler", glctx)
         super().__init__(pos, tri, resolution, ranges, grad_db)
+        self._kind = RasterizeAsNvdiffrast
 
 
 def antialias(

@@ -27,10 +27,14 @@ class Level:
             self._sites = Sites(indices, shape, batch_size)
         return self._sites
 
+    def sites_with(self, make: Callable[..., Neighbours], *window: tuple[int, ...]) -> Sites | None:
+        """The sites as they last were, if this map of them is at hand. The caller has to compare the coordinates."""
+        return self._sites if (self._sites, make, window) in self._maps else None
+
     def map(
         self, sites: Sites, make: Callable[..., Neighbours], *window: tuple[int, ...]
     ) -> tuple[Neighbours, "Level"]:
-        """`make(sites, *window)` and the level of its output. `sites` is what the method above just gave."""
+        """`make(sites, *window)` and the level of its output. `sites` is what `sites` or `sites_with` just gave."""
         key = sites, make, window
         if (found := self._maps.get(key)) is None:
             neighbours = make(sites, *window)

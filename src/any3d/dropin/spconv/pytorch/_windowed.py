@@ -64,21 +64,29 @@ class WindowedModule(SparseModule):
         self, input: SparseConvTensor, op: Callable[[Neighbours], Tensor], fine_shape: list[int] | None = None
     ) -> SparseConvTensor:
         """Apply `op` along this layer's map. With `fine_shape` the layer is transposed, and has that output."""
-        level, sites = input.level(), input.sites()
-        if self.subm:
-            neighbours, next_level = level.map(sites, sparse.submanifold, tuple(self.kernel_size), tuple(self.dilation))
-        else:
-            window = map(tuple, (self.kernel_size, self.stride, self.padding, self.dilation))
-            if fine_shape is None:
-                neighbours, next_level = level.map(sites, sparse.strided, *window)
-            else:
-                neighbours, next_level = level.map(sites, sparse.transposed, *window, tuple(fine_shape))
-        output = self._output(input, op(neighbours), neighbours, next_level)
+        level, recipe = input.level(), self._recipe(fine_shape)
+        # A map that is at hand is used at once, so that the GPU has work while the host learns whether it still holds.
+        known = level.sites_with(*recipe)
+        still_holds = known and known.start_matching(input.indices, input.spatial_shape, input.batch_size)
+        if known and still_holds:
+            neighbours, next_level = level.map(known, *recipe)
+            features = op(neighbours)
+        if not (still_holds and still_holds()):
+            neighbours, next_level = level.map(input.sites(), *recipe)
+            features = op(neighbours)
+        output = self._output(input, features, neighbours, next_level)
         if (key := self.indice_key) is not None:
             if (earlier := output.indice_dict.get(key)) is not None and self.subm and not earlier.is_subm:
                 raise ValueError(f"{self.op}: indice_key {key!r} already names a layer that is not submanifold")
             output.indice_dict[key] = IndiceData(neighbours, level, fine_shape is not None)
         return output
+
+    def _recipe(self, fine_shape: list[int] | None) -> tuple[Any, ...]:
+        """The function that makes this layer's map, and its arguments after the sites."""
+        if self.subm:
+            return sparse.submanifold, tuple(self.kernel_size), tuple(self.dilation)
+        window = map(tuple, (self.kernel_size, self.stride, self.padding, self.dilation))
+        return (sparse.strided, *window) if fine_shape is None else (sparse.transposed, *window, tuple(fine_shape))
 
     def _output(
         self, input: SparseConvTensor, features: Tensor, neighbours: Neighbours, level: Level
