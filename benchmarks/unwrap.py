@@ -14,8 +14,8 @@ import xatlas
 
 from any3d import surface
 from any3d.cli.export.source import Source
-from any3d.cli.mesh_file import read_mesh
 from any3d.cli.options import add_device_option
+from any3d.io import read_model
 from any3d.surface.twins.atlas import areas, stretches
 
 SIZE = 1024
@@ -53,7 +53,7 @@ add_device_option(parser)
 args = parser.parse_args()
 print(f"{'ours, then xatlas':22}{'faces':>8}", *["|stretch  worst charts  used seconds"] * 2)
 for path in args.models:
-    welded = surface.remove_degenerate_faces(*Source(read_mesh(path).parts, args.device).surface)
+    welded = surface.remove_degenerate_faces(*Source(read_model(path).parts, args.device).surface)
     mesh = (
         welded.vertices * (100 / welded.vertices.std()),
         surface.unify_winding(welded.faces),

@@ -11,8 +11,8 @@ import any3d
 PACKAGE = Path(any3d.__file__).parent
 # From the bottom up. A package may import itself and the rows before its own. A new package needs a place here.
 LAYERS = [
-    "errors text atomic ply",
-    "checking",
+    "errors text atomic rows",
+    "checking ply",
     "runtime",
     "op",
     "primitives patches",
@@ -20,7 +20,7 @@ LAYERS = [
     "sparse attention points image fields",
     "mesh soft",
     "splat light surface",
-    "geometry files",
+    "geometry io",
     "dropin",
     "installer port",
     "stack cli",

@@ -8,14 +8,14 @@ from any3d.mesh.twins.scene import torus_scene
 SIZE = 37, 70
 
 
-def composed(pos, tri, size, colors=None, tex=None, uv=None, uv_tri=None, alpha=False, **sampling):
+def composed(pos, tri, size, colors=None, color_tri=None, tex=None, uv=None, uv_tri=None, alpha=False, **sampling):
     rast, rast_db = mesh.rasterize(pos, tri, size)
     color = covered = (rast[..., 3:] > 0).float()
     if tex is not None:
         places = mesh.interpolate(uv, rast, tri if uv_tri is None else uv_tri, rast_db, "all")
         color = color * mesh.texture(tex, *places, **sampling)
     if colors is not None:
-        color = color * mesh.interpolate(colors, rast, tri)[0]
+        color = color * mesh.interpolate(colors, rast, tri if color_tri is None else color_tri)[0]
     return mesh.antialias(torch.cat([color, covered], -1) if alpha else color, rast, pos, tri)
 
 
@@ -35,6 +35,8 @@ def test_it_equals_the_four_ops(shapes, options, distance, device):
     tensors = {name: (1.2 * torch.rand(shape, device=device)).requires_grad_() for name, shape in shapes.items()}
     if "uv" in shapes:
         options = options | {"uv_tri": tri.flip(0).index_fill(0, torch.arange(0, 200, 9, device=device), 112)}
+    if len(shapes) == 3:
+        options = options | {"color_tri": options["uv_tri"].roll(4, 0)}
     got, want = (draw(pos.requires_grad_(), tri, SIZE, **tensors, **options) for draw in (mesh.render, composed))
     torch.testing.assert_close(got, want, rtol=1e-4, atol=1e-4)
     pull, leaves = torch.randn_like(want), [pos, *tensors.values()]
@@ -64,7 +66,6 @@ def test_an_empty_mesh_gives_the_background(device):
         ({}, "give colors"),
         ({"tex": torch.rand(1, 4, 4, 3)}, "tex and uv"),
         ({"colors": torch.rand(112, 9)}, "channels"),
-        ({"colors": torch.rand(5, 3)}, "colors"),
         ({"colors": torch.rand(3, 112, 3)}, "batch size of colors"),
         ({"colors": torch.rand(112, 2), "tex": torch.rand(1, 4, 4, 3), "uv": torch.rand(112, 2)}, "1 or 3"),
     ],

@@ -63,7 +63,7 @@ def test_other_writers_forms_are_read(form, written):
         (lambda data: data.replace(b"opacity", b"alpha"), "its vertices lack opacity"),
         (lambda data: data.replace(b"f_rest_8", b"other"), "it has 8 f_rest properties"),
         (lambda data: data.replace(b"float rot_3", b"half rot_3"), "has the line 'property half rot_3'"),
-        (lambda data: data.replace(b"element vertex", b"element chunk"), "compressed"),
+        (lambda data: data.replace(b"element vertex", b"element chunk"), "no element vertex line"),
     ],
 )
 def test_damage_is_named_by_the_reader_and_the_command(damage, message, written, capsys):

@@ -1,10 +1,22 @@
-"""Writing a command's result."""
+"""The files that a command reads and writes."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from any3d.atomic import write_atomically
 from any3d.errors import CommandError
+
+
+@contextlib.contextmanager
+def explaining_bad_input() -> Iterator[None]:
+    """What the readers say of a file becomes the command's message."""
+    try:
+        yield
+    except ValueError as error:
+        raise CommandError(error) from None
+    except OSError as error:
+        raise CommandError(f"cannot read {error.filename}: {error.strerror}") from None
 
 
 def check_is_no_input(output: Path, inputs: Iterable[Path | None]) -> None:

@@ -44,9 +44,9 @@ template <int N> struct Attribute {
 
 struct Surface {
   const float4* pos;
-  const int *tri, *uv_tri;
+  const int *tri, *tint_tri, *uv_tri;
   const float *tints, *uv, *tex, *mips;
-  int triangles, vertices, uv_count, tints_per_image, uv_per_image, width, height;
+  int triangles, vertices, tint_count, uv_count, tints_per_image, uv_per_image, width, height;
   Pyramid pyramid;
   int last_level;
 
@@ -58,7 +58,7 @@ struct Surface {
 struct Fragment {
   Pixel pixel;
   Corners corners;
-  bool is_covered, has_uv;
+  bool is_covered, has_tints, has_uv;
   float4 a, b, c, rast, rast_db, uv_da;
   float2 uv;
   Attribute<TINTS ? TINTS : 1> tints;
@@ -72,8 +72,9 @@ struct Fragment {
     const float4* pos = s.pos + f.pixel.image * s.vertices;
     f.a = pos[f.corners.a], f.b = pos[f.corners.b], f.c = pos[f.corners.c];
     resolve(f.a, f.b, f.c, f.pixel, s.width, s.height, f.rast, f.rast_db);
-    if (TINTS) f.tints.load(s.tints, f.corners, f.pixel.image * s.tints_per_image);
-    Corners flat;
+    Corners tinted, flat;
+    f.has_tints = TINTS && Mesh{s.tint_tri, s.triangles, s.tint_count}.find(triangle, tinted);
+    if (f.has_tints) f.tints.load(s.tints, tinted, f.pixel.image * s.tints_per_image);
     f.has_uv = IS_TEXTURED && Mesh{s.uv_tri, s.triangles, s.uv_count}.find(triangle, flat);
     if (f.has_uv) f.place_in_texture(s, flat);
     return f;
@@ -110,17 +111,19 @@ DEVICE Color shade(const Surface& s, Cells cells, i64 index) {
   return Fragment::at(s, index, cells.shown(index).triangle).color(s);
 }
 
-#define SURFACE                                                                                                  \
-  Surface {                                                                                                      \
-    pos, tri, uv_tri, tints, uv, tex, mips, triangles, vertices, uv_count, tints_per_image, uv_per_image, width, \
-        height, {tex_width, tex_height, layers}, last_level                                                      \
+// Every kernel has these parameters.
+#define SURFACE                                                                                                   \
+  Surface {                                                                                                       \
+    pos, tri, tint_tri, uv_tri, tints, uv, tex, mips, triangles, vertices, tint_count, uv_count, tints_per_image, \
+        uv_per_image, width, height, {tex_width, tex_height, layers}, last_level                                  \
   }
 
 KERNEL render_shade(const float4* __restrict__ pos, const int* __restrict__ tri, const float* __restrict__ tints,
-                    const float* __restrict__ uv, const int* __restrict__ uv_tri, const float* __restrict__ tex,
-                    const float* __restrict__ mips, i64* __restrict__ buffer, float* __restrict__ picture,
-                    int triangles, int vertices, int uv_count, int tints_per_image, int uv_per_image, int width,
-                    int height, int tex_width, int tex_height, i64 layers, int last_level, i64 images) {
+                    const int* __restrict__ tint_tri, const float* __restrict__ uv, const int* __restrict__ uv_tri,
+                    const float* __restrict__ tex, const float* __restrict__ mips, i64* __restrict__ buffer,
+                    float* __restrict__ picture, int triangles, int vertices, int tint_count, int uv_count,
+                    int tints_per_image, int uv_per_image, int width, int height, int tex_width, int tex_height,
+                    i64 layers, int last_level, i64 images) {
   const i64 index = thread_index();
   if (index >= images * height * width) return;
   int2* cells = (int2*)buffer;
@@ -131,11 +134,12 @@ KERNEL render_shade(const float4* __restrict__ pos, const int* __restrict__ tri,
 
 // It changes only the pixels that take from a neighbour. `blends` is as in antialias.hip.
 KERNEL render_antialias(const float4* __restrict__ pos, const int* __restrict__ tri, const float* __restrict__ tints,
-                        const float* __restrict__ uv, const int* __restrict__ uv_tri, const float* __restrict__ tex,
-                        const float* __restrict__ mips, const i64* __restrict__ buffer, const u32* __restrict__ table,
-                        float* __restrict__ picture, u8* __restrict__ blends, u32 buckets, int triangles, int vertices,
-                        int uv_count, int tints_per_image, int uv_per_image, int width, int height, int tex_width,
-                        int tex_height, i64 layers, int last_level, i64 images) {
+                        const int* __restrict__ tint_tri, const float* __restrict__ uv, const int* __restrict__ uv_tri,
+                        const float* __restrict__ tex, const float* __restrict__ mips, const i64* __restrict__ buffer,
+                        const u32* __restrict__ table, float* __restrict__ picture, u8* __restrict__ blends,
+                        u32 buckets, int triangles, int vertices, int tint_count, int uv_count, int tints_per_image,
+                        int uv_per_image, int width, int height, int tex_width, int tex_height, i64 layers,
+                        int last_level, i64 images) {
   __shared__ Pairs pairs;
   const Tile tile(width, height);
   if (tile.image >= images) return;
@@ -167,13 +171,14 @@ KERNEL render_antialias(const float4* __restrict__ pos, const int* __restrict__ 
 // The gradient of the edges, unless `grad_pos` is null. It also writes the weight of each pair that `blends` marks,
 // and leaves the rest of `weights` unset.
 KERNEL render_antialias_backward(const float4* __restrict__ pos, const int* __restrict__ tri,
-                                 const float* __restrict__ tints, const float* __restrict__ uv,
-                                 const int* __restrict__ uv_tri, const float* __restrict__ tex,
-                                 const float* __restrict__ mips, const i64* __restrict__ buffer,
-                                 const u8* __restrict__ blends, const float* __restrict__ grad_picture,
-                                 float* __restrict__ weights, FloatSum* __restrict__ grad_pos, int triangles,
-                                 int vertices, int uv_count, int tints_per_image, int uv_per_image, int width,
-                                 int height, int tex_width, int tex_height, i64 layers, int last_level, i64 images) {
+                                 const float* __restrict__ tints, const int* __restrict__ tint_tri,
+                                 const float* __restrict__ uv, const int* __restrict__ uv_tri,
+                                 const float* __restrict__ tex, const float* __restrict__ mips,
+                                 const i64* __restrict__ buffer, const u8* __restrict__ blends,
+                                 const float* __restrict__ grad_picture, float* __restrict__ weights,
+                                 FloatSum* __restrict__ grad_pos, int triangles, int vertices, int tint_count,
+                                 int uv_count, int tints_per_image, int uv_per_image, int width, int height,
+                                 int tex_width, int tex_height, i64 layers, int last_level, i64 images) {
   __shared__ Pairs pairs;
   const Tile tile(width, height);
   if (tile.image >= images) return;
@@ -215,16 +220,14 @@ DEVICE Color unblended(const Color* grad, const u8* blends, const float* weights
 }
 
 // Each of the four gradients may be null. `grad_texels` is as in texture.hip.
-KERNEL render_shade_backward(const float4* __restrict__ pos, const int* __restrict__ tri,
-                             const float* __restrict__ tints, const float* __restrict__ uv,
-                             const int* __restrict__ uv_tri, const float* __restrict__ tex,
-                             const float* __restrict__ mips, const i64* __restrict__ buffer,
-                             const u8* __restrict__ blends, const float* __restrict__ grad_picture,
-                             const float* __restrict__ weights, FloatSum* __restrict__ grad_pos,
-                             FloatSum* __restrict__ grad_tints, FloatSum* __restrict__ grad_uv,
-                             FloatSum* __restrict__ grad_texels, int triangles, int vertices, int uv_count,
-                             int tints_per_image, int uv_per_image, int width, int height, int tex_width,
-                             int tex_height, i64 layers, int last_level, i64 images) {
+KERNEL render_shade_backward(
+    const float4* __restrict__ pos, const int* __restrict__ tri, const float* __restrict__ tints,
+    const int* __restrict__ tint_tri, const float* __restrict__ uv, const int* __restrict__ uv_tri,
+    const float* __restrict__ tex, const float* __restrict__ mips, const i64* __restrict__ buffer,
+    const u8* __restrict__ blends, const float* __restrict__ grad_picture, const float* __restrict__ weights,
+    FloatSum* __restrict__ grad_pos, FloatSum* __restrict__ grad_tints, FloatSum* __restrict__ grad_uv,
+    FloatSum* __restrict__ grad_texels, int triangles, int vertices, int tint_count, int uv_count, int tints_per_image,
+    int uv_per_image, int width, int height, int tex_width, int tex_height, i64 layers, int last_level, i64 images) {
   const i64 index = thread_index();
   int triangle = index < images * height * width ? Cells{(const int2*)buffer}.shown(index).triangle : -1;
   Group pull = {};
@@ -251,7 +254,7 @@ KERNEL render_shade_backward(const float4* __restrict__ pos, const int* __restri
     }
     grad_rast.x = dot(g, f.tints.a - f.tints.c), grad_rast.y = dot(g, f.tints.b - f.tints.c);
     Tint shares[3] = {g * u, g * v, g * (1.f - u - v)};
-    if (grad_tints) run.add(grad_tints, f.tints.offsets, shares);
+    if (grad_tints) Run{run.leads && f.has_tints, run.following}.add(grad_tints, f.tints.offsets, shares);
   }
 
   if (IS_TEXTURED) {
@@ -268,7 +271,7 @@ KERNEL render_shade_backward(const float4* __restrict__ pos, const int* __restri
       const Floats<2> to_a = along_x * f.rast_db.x + along_y * f.rast_db.y,
                       to_b = along_x * f.rast_db.z + along_y * f.rast_db.w;
       Floats<2> shares[3] = {at * u + to_a, at * v + to_b, at * (1.f - u - v) - to_a - to_b};
-      (f.has_uv ? run : Run{false, run.following}).add(grad_uv, f.places.offsets, shares);
+      Run{run.leads && f.has_uv, run.following}.add(grad_uv, f.places.offsets, shares);
     }
   }
 

@@ -32,6 +32,7 @@ def render(
     resolution: Sequence[int],
     *,
     colors: Tensor | None = None,
+    color_tri: Tensor | None = None,
     tex: Tensor | None = None,
     uv: Tensor | None = None,
     uv_tri: Tensor | None = None,
@@ -47,10 +48,10 @@ def render(
 
     Args:
         pos: Clip-space vertices, [batch, vertices, 4].
-        colors: [vertices, channels] or [batch, vertices, channels]. Beside a texture, one channel will do.
+        colors: [rows, channels] or [batch, rows, channels]. Beside a texture, one channel will do.
         tex: [batch or 1, height, width, channels], with at most 8 channels.
         uv: [places, 2] or [batch, places, 2].
-        uv_tri: [triangles, 3], which indexes `uv`. By default it is `tri`.
+        color_tri, uv_tri: [triangles, 3], which index `colors` and `uv`. By default they are `tri`.
         alpha: Whether the coverage follows as one more channel.
         boundary_mode: "wrap", "clamp" or "zero".
         mip, topology: From `build_mip` and `build_topology`. By default they are built on each call.
@@ -67,15 +68,16 @@ def render(
         raise TypeError(f"{_OP}: mip must come from build_mip, got {type(mip).__name__}")
     if tex is not None:
         mips, max_level, _ = levels_of(_OP, tex, mip, False, max_level)
-    table, uv_tri = table_of(_OP, topology, tri), tri if uv_tri is None else uv_tri
-    return Render.call(pos, tri, colors, uv, uv_tri, tex, mips, table, *size, bool(alpha), boundary, max_level)
+    look = colors, tri if color_tri is None else color_tri, uv, tri if uv_tri is None else uv_tri, tex, mips
+    return Render.call(pos, tri, *look, table_of(_OP, topology, tri), *size, bool(alpha), boundary, max_level)
 
 
 @op(
     _OP,
     pos=trained("batch vertices 4"),
     tri=indices("triangles 3"),
-    colors=trained("colored vertices tints | vertices tints").optional,
+    colors=trained("colored rows tints | rows tints").optional,
+    color_tri=indices("triangles 3"),
     uv=trained("mapped places 2 | places 2").optional,
     uv_tri=indices("triangles 3"),
     tex=trained("*texture").optional,
@@ -105,6 +107,7 @@ class Render(Op):
         check_limit(_OP, "the number of channels", channels := self.pyramid.channels, _MOST_CHANNELS)
         if "colors" in self.shapes and self.tints not in (1, channels):
             raise shape_error(_OP, "colors", f"[..., 1 or {channels}] to go with tex", self.shapes["colors"])
+        check_mesh(_OP, self.triangles, "colors", self.rows if self.tints else 0)
         self.buckets, length = table_sizes(self.triangles)
         if "table" in self.shapes and self.length != length:
             raise shape_error(_OP, "table", f"[{length}], from build_topology for tri", self.shapes["table"])
@@ -136,6 +139,7 @@ class Render(Op):
         defines = {"CHANNELS": pyramid.channels, "IS_TEXTURED": self.is_textured, "TINTS": self.tints}
         defines |= {"HAS_ALPHA": self.alpha, "BOUNDARY": self.boundary}
         scene |= self.strides | {"uv_count": self.places if self.is_textured else 0, "images": self.batch}
+        scene["tint_count"] = self.rows if self.tints else 0
         scene |= {"tex_width": pyramid.width, "tex_height": pyramid.height, "layers": pyramid.layers}
 
         def bound(step: str, **more: int) -> Callable[..., None]:
@@ -154,6 +158,7 @@ class Render(Op):
         pos: Tensor,
         tri: Tensor,
         colors: Tensor | None,
+        color_tri: Tensor,
         uv: Tensor | None,
         uv_tri: Tensor,
         tex: Tensor | None,
@@ -165,7 +170,7 @@ class Render(Op):
         cells = self.new_cells()
         for draw in self.drawing:
             draw(pos, tri, None, None, cells)
-        surface = pos, tri, colors, uv, uv_tri, tex, mips, cells
+        surface = pos, tri, colors, color_tri, uv, uv_tri, tex, mips, cells
         self.shade(*surface, picture)
         self.antialias(*surface, self.tables.build(tri) if table is None else table, picture, blends)
         return {"cells": cells[: self.pixels]}
@@ -180,6 +185,7 @@ class Render(Op):
         pos: Tensor,
         tri: Tensor,
         colors: Tensor | None,
+        color_tri: Tensor,
         uv: Tensor | None,
         uv_tri: Tensor,
         tex: Tensor | None,
@@ -191,7 +197,7 @@ class Render(Op):
         grad_colors: Zeros | None,
         grad_uv: Zeros | None,
     ) -> dict[str, Any]:
-        inputs = pos, tri, colors, uv, uv_tri, tex, mips, cells, blends, grad_picture, self.new_weights()
+        inputs = pos, tri, colors, color_tri, uv, uv_tri, tex, mips, cells, blends, grad_picture, self.new_weights()
         grad_texels = self.texel_gradients.new() if "tex" in wanted else None
         self.antialias_back(*inputs, grad_pos)
         self.shade_back(*inputs, grad_pos, grad_colors, grad_uv, grad_texels)

@@ -77,7 +77,7 @@ class Harmonics(Op):
         check_limit(_OP, "the number of directions", self.count, INT32_MAX)
 
     def plan(self) -> None:
-        sizes = {"scenes": 1, "cameras": 1, "count": self.count}
+        sizes: dict[str, Any] = {"scenes": 1, "cameras": 1, "count": self.count}
         self.ahead, self.back = bind_harmonics(
             self.device, self.degree, self.stored[-2], **sizes, is_color=False, further=None, eyes=None, viewmats=None
         )

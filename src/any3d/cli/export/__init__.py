@@ -17,11 +17,10 @@ from any3d.cli.export import measure
 from any3d.cli.export.glb import encode_glb, is_worth_storing
 from any3d.cli.export.lighten import lighten
 from any3d.cli.export.source import Source
-from any3d.cli.mesh_file import read_mesh
 from any3d.cli.options import add_device_option, whole_number
-from any3d.cli.output import check_is_no_input, publish
-from any3d.cli.render.splat_view import holds_gaussians
+from any3d.cli.output import check_is_no_input, explaining_bad_input, publish
 from any3d.errors import CommandError
+from any3d.io import holds_gaussians, read_model
 from any3d.surface.inputs import MOST_FACES
 from any3d.surface.normals import shading_normals
 
@@ -55,8 +54,8 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _export(args: argparse.Namespace, bar: tqdm) -> None:
-    with _stage(bar, "read", args.device) as notes:
-        model = read_mesh(args.model)
+    with _stage(bar, "read", args.device) as notes, explaining_bad_input():
+        model = read_model(args.model)
         check_is_no_input(args.output, model.files)
         source = Source(model.parts, args.device)
         notes += [_counts(source.surface), *model.warnings]
@@ -78,7 +77,8 @@ def _export(args: argparse.Namespace, bar: tqdm) -> None:
 
     with _stage(bar, "bake", args.device) as notes:
         gaps = measure.distances(light, source.surface)
-        paint, source_normals = source.paints(used * args.texture**2)
+        with explaining_bad_input():  # textures are decoded only now
+            paint, source_normals = source.paints(used * args.texture**2)
         options: dict[str, Any] = {
             "source_normals": source_normals,
             "samples": 2,

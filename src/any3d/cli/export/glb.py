@@ -10,7 +10,7 @@ from torch import Tensor
 
 from any3d import surface
 from any3d.cli.export.source import CHANNELS, Source
-from any3d.cli.materials import to_linear
+from any3d.io.images import to_linear
 from any3d.surface import Baked, Unwrapped
 from any3d.surface.keep_faces import KeepFaces
 

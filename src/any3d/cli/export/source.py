@@ -5,14 +5,13 @@ from collections.abc import Container, Iterator
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from any3d import surface
-from any3d.cli.materials import Material, texture_pixels, to_linear, to_srgb
-from any3d.cli.mesh_file import Part
+from any3d import mesh
 from any3d.errors import CommandError
+from any3d.io import Material, Part, Texture
+from any3d.io.images import folded, pixels, to_linear, to_srgb
 from any3d.surface import Paint, Spots, Surface
 from any3d.surface.bake import smooth_normals
 from any3d.surface.normals import face_crosses, unit
@@ -48,7 +47,11 @@ class Source:
         """[faces]."""
 
         self._corners = torch.arange(self.surface.faces.numel(), dtype=torch.int32, device=device).view(-1, 3)
-        self._uvs, self._colors = joined(part.uv for part in parts), joined(part.colors for part in parts)
+        self._colors, self._uvs = joined(part.colors for part in parts), dict[str, Tensor]()
+        for slot in {slot for material in self.materials for slot in material.textures}:
+            own = joined(part.uv(slot) for part in parts)
+            self._uvs[slot] = next((other for other in self._uvs.values() if torch.equal(other, own)), own)
+        self._texels: dict[tuple[int, str, tuple[int, int]], Tensor] = {}
         self._normals = joined(part.normals for part in parts) if any(part.normals.any() for part in parts) else None
 
     def paints(self, texels: float) -> tuple[Paint, Paint]:
@@ -56,15 +59,15 @@ class Source:
         density = texels / float(face_crosses(*self.surface).double().norm(dim=1).sum())
         textures = {n: self._textures(n, density) for n, material in enumerate(self.materials) if material.textures}
         rows = [[*m.color, m.metallic, m.roughness, *m.emission, 1.0] for m in self.materials]
-        factors, smooth = self._uvs.new_tensor(rows), smooth_normals(*self.surface)
-        cutoffs = self._uvs.new_tensor([_cutoff(material) for material in self.materials])
+        factors, smooth = self._colors.new_tensor(rows), smooth_normals(*self.surface)
+        cutoffs = self._colors.new_tensor([material.least_alpha() for material in self.materials])
 
         def paint(spots: Spots) -> Tensor:
             ids = self.material_ids.index_select(0, spots.faces)
             values, tints = factors.index_select(0, ids), self._at(self._colors, spots)
             values[:, :3], values[:, 3] = _tinted(values[:, :3], tints[:, :3]), values[:, 3] * tints[:, 3]
             for number, chosen, own in _by_material(spots, ids, textures):
-                values[chosen] = _textured(values[chosen], textures[number], own)
+                values[chosen] = _textured(values[chosen], self.materials[number], textures[number], own)
             cutoff = cutoffs.index_select(0, ids)
             values[:, 3] = values[:, 3].where(cutoff.isnan(), values[:, 3] >= cutoff)
             return values
@@ -76,7 +79,8 @@ class Source:
                 found = stated.where(stated.any(1, keepdim=True), found)
             bumpy = {number: maps["normal"] for number, maps in textures.items() if "normal" in maps}
             for number, chosen, own in _by_material(spots, self.material_ids[spots.faces], bumpy):
-                found[chosen] = self._bumped(unit(found[chosen]), 2 * bumpy[number](own) - 1, own)
+                bumps = (2 * bumpy[number](own) - 1) * found.new_tensor([self.materials[number].normal_scale] * 2 + [1])
+                found[chosen] = self._bumped(unit(found[chosen]), bumps, own)
             return found
 
         return paint, normals
@@ -86,23 +90,31 @@ class Source:
 
     def _bumped(self, normals: Tensor, bumps: Tensor, spots: Spots) -> Tensor:
         """Each spot takes the tangent of its own face."""
-        points, uvs = self.surface.vertices[self.surface.faces[spots.faces]], self._uvs.view(-1, 3, 2)[spots.faces]
+        points, uvs = (
+            self.surface.vertices[self.surface.faces[spots.faces]],
+            self._uvs["normal"].view(-1, 3, 2)[spots.faces],
+        )
         alone = torch.arange(normals.numel(), device=normals.device).view(-1, 3)
         tangents = vertex_tangents(points.view(-1, 3), alone, uvs.view(-1, 2), normals.repeat_interleave(3, 0))[::3]
         return (torch.stack(frames(normals, tangents), 1) * bumps[..., None]).sum(1)
 
     def _textures(self, number: int, density: float) -> dict[str, Paint]:
-        """A texture that is much finer than the atlas is averaged down first, or it would alias."""
         faces = (self.material_ids == number).nonzero()[:, 0]
+        return {slot: self._paint(slot, each, faces, density) for slot, each in self.materials[number].textures.items()}
+
+    def _paint(self, slot: str, texture: Texture, faces: Tensor, density: float) -> Paint:
+        """A texture that is much finer than the atlas is averaged down first, or it would alias."""
         areas = face_crosses(self.surface.vertices, self.surface.faces[faces]).norm(dim=1)
-        shares = face_crosses(F.pad(self._uvs, (0, 1)), self._corners[faces]).norm(dim=1)
-        ratios, order = (shares / areas / density).nan_to_num(0, 0, 0).sort()
+        flat = self._uvs[slot].view(-1, 3, 2)[faces]
+        ratios, order = ((flat[:, 1:] - flat[:, :1]).det().abs() / areas / density).nan_to_num(0, 0, 0).sort()
         totals = areas[order].double().cumsum(0)
-        low_quartile = float(ratios[torch.searchsorted(totals, totals[-1] / 4)])
-        return {
-            slot: surface.texture_paint(_reduced(image, slot, low_quartile).to(faces.device), self._uvs, self._corners)
-            for slot, image in self.materials[number].textures.items()
-        }
+        size = _reduced_size(texture.image, float(ratios[torch.searchsorted(totals, totals[-1] / 4)]))
+        if (key := (id(texture.image), "RGBA" if slot == "baseColor" else "RGB", size)) not in self._texels:
+            self._texels[key] = _reduced(texture.image, *key[1:]).to(faces.device)[None]
+        texels = self._texels[key]
+        return lambda spots: mesh.texture(texels, folded(self._at(self._uvs[slot], spots), texture, size)[None, None])[
+            0, 0
+        ]
 
 
 def _origin(parts: list[Part]) -> np.ndarray:
@@ -120,17 +132,20 @@ def _welded(corners: Tensor) -> Surface:
     return Surface(corners.new_empty(len(distinct), 3).index_put_((rows,), corners), rows.int().view(-1, 3))
 
 
-def _cutoff(material: Material) -> float:
-    """The least alpha that is drawn in full. It is NaN where alpha blends."""
-    return {"MASK": material.alpha_cutoff, "BLEND": math.nan}.get(material.alpha_mode, -math.inf)
+def _reduced_size(image: Image.Image, share_of_a_texel: float) -> tuple[int, int]:
+    """`share_of_a_texel` is how much of the image a texel of the atlas covers. It is sampled twice along each side.
 
-
-def _reduced(image: Image.Image, slot: str, share_of_a_texel: float) -> Tensor:
-    """`share_of_a_texel` is how much of the image a texel of the atlas covers. It is sampled twice along each side."""
+    There are only two sizes to an octave, so that materials which share a picture share its texels too.
+    """
     factor = max(math.sqrt(share_of_a_texel * image.width * image.height) / 2, 1)
-    size = math.ceil(image.width / factor), math.ceil(image.height / factor)
-    whole = Image.fromarray(texture_pixels(image, "RGBA" if slot == "baseColor" else "RGB"))
-    bands = [np.asarray(band.resize(size, Image.Resampling.BOX) if factor > 1.5 else band) for band in whole.split()]
+    factor = 2 ** (math.floor(2 * math.log2(factor)) / 2) if factor > 1.5 else 1
+    return math.ceil(image.width / factor), math.ceil(image.height / factor)
+
+
+def _reduced(image: Image.Image, mode: str, size: tuple[int, int]) -> Tensor:
+    bands = [
+        np.asarray(band.resize(size, Image.Resampling.BOX)) for band in Image.fromarray(pixels(image, mode)).split()
+    ]
     return torch.from_numpy(np.stack(bands, 2)).flip(0) / 255
 
 
@@ -149,7 +164,7 @@ def _tinted(color: Tensor, tint: Tensor) -> Tensor:
     return to_srgb(to_linear(color) * to_linear(tint))
 
 
-def _textured(values: Tensor, textures: dict[str, Paint], spots: Spots) -> Tensor:
+def _textured(values: Tensor, material: Material, textures: dict[str, Paint], spots: Spots) -> Tensor:
     if "baseColor" in textures:
         found = textures["baseColor"](spots)
         values[:, :3], values[:, 3] = _tinted(values[:, :3], found[:, :3]), values[:, 3] * found[:, 3]
@@ -158,5 +173,5 @@ def _textured(values: Tensor, textures: dict[str, Paint], spots: Spots) -> Tenso
     if "emissive" in textures:
         values[:, 6:9] = _tinted(values[:, 6:9], textures["emissive"](spots))
     if "occlusion" in textures:
-        values[:, 9] = textures["occlusion"](spots)[:, 0]
+        values[:, 9] = 1 + material.occlusion_strength * (textures["occlusion"](spots)[:, 0] - 1)
     return values

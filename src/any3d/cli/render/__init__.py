@@ -11,20 +11,22 @@ import torch
 from PIL import Image, ImageColor
 from tqdm import tqdm
 
-from any3d.cli.mesh_file import read_image, read_mesh
 from any3d.cli.options import add_device_option
-from any3d.cli.output import check_is_no_input, publish
+from any3d.cli.output import check_is_no_input, explaining_bad_input, publish
 from any3d.cli.render.camera import UP_AXES, Camera
 from any3d.cli.render.mesh_view import MeshView
-from any3d.cli.render.splat_view import SplatView, holds_gaussians
+from any3d.cli.render.splat_view import SplatView
 from any3d.errors import CommandError
+from any3d.io import Texture, holds_gaussians, read_model
+from any3d.io.images import open_image
 
 _FRAME_MILLISECONDS = 60
 _MAX_SIDE = 8192
+_MOST_PIXELS = 2**30
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", type=Path, help="a mesh such as OBJ, GLB, glTF or PLY, or a PLY of Gaussians")
+    parser.add_argument("model", type=Path, help="a mesh such as OBJ, GLB, glTF or PLY, or a file of Gaussians")
     parser.add_argument("-o", "--output", type=Path, required=True, help="the picture to write, such as out.png")
     parser.add_argument("--turntable", action="store_true", help="write a GIF of one full turn")
     parser.add_argument("--frames", type=_frames, default=48, help="of the turntable (default: %(default)s)")
@@ -40,14 +42,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     file_format = _output_format(args.output, args.turntable)
     check_is_no_input(args.output, [args.model, args.texture])
-    view = _open(args.model, args.texture, args.output, args.device)
+    if args.turntable and (total := args.frames * math.prod(args.size)) > _MOST_PIXELS:
+        raise CommandError(
+            f"a turntable has at most {_MOST_PIXELS:,} pixels in all, got {total:,}; lower --size or --frames"
+        )
+    with explaining_bad_input():
+        view = _open(args.model, args.texture, args.output, args.device)
     background = torch.tensor(args.background, device=args.device) / 255
 
     turns = [i / args.frames for i in range(args.frames if args.turntable else 1)]
     frames, (width, height) = [], args.size
     for turn in tqdm(turns, desc="rendering", unit="frame", disable=not args.turntable):
         camera = Camera(width, height, math.radians(args.azimuth + 360 * turn), math.radians(args.elevation), args.up)
-        frames.append(Image.fromarray((view.draw(camera, background).clamp(0, 1) * 255).round().byte().cpu().numpy()))
+        frame, top = Image.new("RGB", args.size), 0
+        for strip in view.strips(camera, background):
+            frame.paste(Image.fromarray((strip.clamp(0, 1) * 255).round().byte().cpu().numpy()), (0, top))
+            top += len(strip)
+        frames.append(frame)
 
     encoded = io.BytesIO()
     animation = {"save_all": True, "append_images": frames[1:], "duration": _FRAME_MILLISECONDS, "loop": 0}
@@ -62,7 +73,9 @@ def main(args: argparse.Namespace) -> int:
 
 def _open(model: Path, texture: Path | None, output: Path, device: torch.device) -> MeshView | SplatView:
     if not holds_gaussians(model):
-        parts, files, warnings = read_mesh(model, None if texture is None else read_image(texture))
+        parts, files, warnings = read_model(
+            model, None if texture is None else Texture(open_image(texture.read_bytes(), str(texture)))
+        )
         check_is_no_input(output, files)
         for warning in warnings:
             print(f"any3d render: warning: {warning}", file=sys.stderr)

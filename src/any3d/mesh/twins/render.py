@@ -28,7 +28,13 @@ def _case(device: torch.device) -> Sample:
     """The ids come from the op `rasterize`, since the twin's differ near edges."""
     (pos, tri), tex = torus_scene(), torch.rand(1, 16, 32, 3)
     ids = mesh.rasterize(pos.to(device), tri.to(device), RESOLUTION)[0][..., 3].cpu()
-    tensors: dict[str, Any] = {"pos": pos, "tri": tri, "colors": torch.rand(pos.shape[1], 3), "tex": tex}
+    tensors: dict[str, Any] = {
+        "pos": pos,
+        "tri": tri,
+        "colors": torch.rand(pos.shape[1], 3),
+        "color_tri": tri,
+        "tex": tex,
+    }
     tensors |= {"uv": 0.5 * torch.rand(50, 2), "uv_tri": torch.randint(50, tri.shape), "mips": build_mip(tex).texels}
     settings = {"height": RESOLUTION[0], "width": RESOLUTION[1], "alpha": True, "max_level": 5}
 

@@ -1,26 +1,26 @@
 """Faces with any number of corners, as a tensor."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from .utils import NonHomogeneousMeshError
+from any3d.rows import Rows
+
+from .utils import NonHomogeneousMeshError, mesh_handler_naive_triangulate
 
 
-def pack(path: Path, polygons: Sequence[Sequence[Any]], triangulate: bool) -> tuple[Tensor, Tensor]:
-    """The faces, and for each the polygon that it came from."""
-    sizes = {len(polygon) for polygon in polygons}
-    if min(sizes, default=3) < 3:
+def pack(path: Path, polygons: Rows, triangulate: bool) -> tuple[Tensor, Tensor]:
+    """The faces, and for each the polygon that it came from. As in kaolin, a polygon is cut as a fan."""
+    values, counts = (torch.from_numpy(each).long() for each in polygons)
+    sizes = counts.unique().tolist() or [3]
+    if sizes[0] < 3:
         raise ValueError(f"{path} has a face with fewer than 3 corners")
-    if triangulate and sizes != {3}:
-        fans = [(i, (p[0], p[k - 1], p[k])) for i, p in enumerate(polygons) for k in range(2, len(p))]
-        return torch.tensor([fan for _, fan in fans]).long(), torch.tensor([i for i, _ in fans]).long()
+    if triangulate and sizes != [3]:
+        return mesh_handler_naive_triangulate(values, counts, values)[2], torch.repeat_interleave(counts - 2)
     if len(sizes) > 1:
-        raise NonHomogeneousMeshError(f"{path} mixes faces with {sorted(sizes)} corners; pass triangulate=True")
-    return torch.tensor(polygons).long(), torch.arange(len(polygons))
+        raise NonHomogeneousMeshError(f"{path} mixes faces with {sizes} corners; pass triangulate=True")
+    return values.unflatten(0, (len(counts), sizes[0])), torch.arange(len(counts))
 
 
 def check_indices(path: Path, what: str, indices: Tensor, count: int, least: int = 0) -> None:

@@ -1,6 +1,7 @@
-"""glTF and GLB files, through trimesh."""
+"""glTF and GLB files."""
 
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -9,53 +10,44 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from any3d.files import pixels
+from any3d.io import Material
+from any3d.io.gltf import Primitive, read_primitives
+from any3d.io.images import pixels, to_linear
+from any3d.io.model import transformed
+from any3d.io.neighbours import Neighbours
+from any3d.io.read import reading
 
 from ..render.materials import PBRMaterial
 from ..rep import SurfaceMesh
-from ._polygons import check_indices
 
 
 def import_mesh(path: str | os.PathLike[str], scene: int | None = None) -> SurfaceMesh:
-    """The default scene as one mesh, with its nodes' transforms applied. Materials are in the order of first use."""
-    import trimesh  # slow to import, and most programs only want `check_tensor`
-
-    if scene is not None:
-        raise NotImplementedError("import_mesh: any3d reads only a glTF file's default scene")
-    path = Path(path).resolve(strict=True)
-    try:
-        loaded: Any = trimesh.load(path, force="scene", process=False)
-    except Exception as error:  # trimesh lets whatever a damaged file provokes escape
-        raise ValueError(f"cannot read {path} as glTF: {type(error).__name__}: {error}") from None
-
-    parts: list[SurfaceMesh] = []
-    materials: dict[int, PBRMaterial] = {}
-    for matrix, name in (loaded.graph[node] for node in loaded.graph.nodes_geometry):
-        if isinstance(geometry := loaded.geometry[name], trimesh.Trimesh):
-            parts.append(part := _place(path, geometry, matrix))
-            material, number = getattr(geometry.visual, "material", None), -1
-            if isinstance(material, trimesh.visual.material.PBRMaterial):
-                if id(material) not in materials:
-                    materials[id(material)] = _convert(material)
-                number = list(materials).index(id(material))
-            part.material_assignments = torch.full((len(part.faces),), number, dtype=torch.int16)
-    if not parts:
+    """A scene as one mesh, with its nodes' transforms applied. Materials are in the order of first use."""
+    neighbours = Neighbours(Path(path).resolve(strict=True))
+    with reading(neighbours.path, "glTF") as data:
+        primitives = read_primitives(data, neighbours, scene)
+    for warning in neighbours.warnings(honoured={"KHR_materials_transmission"}):
+        warnings.warn(warning, stacklevel=2)
+    if not primitives:
         raise ValueError(f"{path} has no triangles")
-    return _join(parts, list(materials.values()))
+    materials = {id(each.material): each.material for each in primitives if each.material is not None}
+    numbers = {key: number for number, key in enumerate(materials)}
+    parts = [_as_mesh(each, numbers.get(id(each.material), -1)) for each in primitives]
+    return _join(parts, [_convert(material) for material in materials.values()])
 
 
 def _tensor(array: Any) -> Tensor:
     return torch.from_numpy(np.array(array, dtype=np.float32))
 
 
-def _place(path: Path, geometry: Any, matrix: np.ndarray) -> SurfaceMesh:
-    linear, faces = matrix[:3, :3], torch.from_numpy(np.array(geometry.faces, dtype=np.int64))
-    check_indices(path, "vertices", faces, len(geometry.vertices))
-    part = SurfaceMesh(_tensor(geometry.vertices @ linear.T + matrix[:3, 3]), faces)
-    if "vertex_normals" in geometry._cache:  # the file's own; asking for them would make some up
-        part.vertex_normals = F.normalize(_tensor(geometry.vertex_normals @ np.linalg.pinv(linear)))
-    if (uv := getattr(geometry.visual, "uv", None)) is not None:
-        part.uvs = _tensor(uv * [1, -1] + [0, 1])  # trimesh has turned v over
+def _as_mesh(primitive: Primitive, material_number: int) -> SurfaceMesh:
+    """kaolin has one set of texture coordinates, which is that of the first texture."""
+    part = SurfaceMesh(_tensor(primitive.positions), torch.from_numpy(primitive.faces))
+    part.material_assignments = torch.full((len(part.faces),), material_number, dtype=torch.int16)
+    part.vertex_normals = None if primitive.normals is None else F.normalize(_tensor(primitive.normals))
+    texture = next(iter(primitive.material.textures.values()), None) if primitive.material else None
+    if (uv := primitive.uv_sets.get(texture.uv_set if texture else 0)) is not None:
+        part.uvs = _tensor((transformed(uv, texture) if texture else uv) * [1, -1] + [0, 1])
     return part
 
 
@@ -72,22 +64,21 @@ def _join(parts: list[SurfaceMesh], materials: list[PBRMaterial]) -> SurfaceMesh
     return mesh
 
 
-def _convert(material: Any) -> PBRMaterial:
-    """Factors are multiplied into their textures. Those that a file leaves out are 1."""
-    color = torch.ones(3) if material.baseColorFactor is None else _tensor(material.baseColorFactor[:3]) / 255
-    roughness, metallic = (
-        1.0 if value is None else value for value in (material.roughnessFactor, material.metallicFactor)
-    )
-    fields: dict[str, Any] = {"material_name": material.name or ""}
-    if material.baseColorTexture is None:
-        fields["diffuse_color"] = color
-    else:
-        fields["diffuse_texture"] = _tensor(pixels(material.baseColorTexture)) * (color / 255)
-    if material.metallicRoughnessTexture is None:
-        fields |= {"roughness_value": roughness, "metallic_value": metallic}
-    else:
-        packed = _tensor(pixels(material.metallicRoughnessTexture)) / 255
-        fields |= {"roughness_texture": packed[..., 1:2] * roughness, "metallic_texture": packed[..., 2:] * metallic}
-    if material.normalTexture is not None:
-        fields["normals_texture"] = _tensor(pixels(material.normalTexture)) / 127.5 - 1
+def _convert(material: Material) -> PBRMaterial:
+    """Factors are multiplied into their textures."""
+    maps = {slot: _tensor(pixels(texture.image)) / 255 for slot, texture in material.textures.items()}
+    color = to_linear(_tensor(material.color[:3]))
+    fields: dict[str, Any] = {"material_name": material.name}
+    fields |= {"diffuse_texture": maps["baseColor"] * color} if "baseColor" in maps else {"diffuse_color": color}
+    for name, factor, slot, channel in (
+        ("roughness", material.roughness, "metallicRoughness", 1),
+        ("metallic", material.metallic, "metallicRoughness", 2),
+        ("transmittance", material.transmission, "transmission", 0),
+    ):
+        if slot in maps:
+            fields[f"{name}_texture"] = maps[slot][..., channel, None] * (factor or 0)
+        else:
+            fields[f"{name}_value"] = factor
+    if "normal" in maps:
+        fields["normals_texture"] = (2 * maps["normal"] - 1) * _tensor([material.normal_scale] * 2 + [1])
     return PBRMaterial(**fields)

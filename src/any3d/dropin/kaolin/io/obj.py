@@ -1,24 +1,28 @@
-"""OBJ files. They are read here and not by trimesh, which cannot keep separate indices for positions and uvs."""
+"""OBJ files."""
 
 import os
-import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
-from any3d.files import find_named_file, obj_statements, pixels
+from any3d.io.images import pixels
+from any3d.io.mtl import parse_map, statements
+from any3d.io.neighbours import Neighbours, find_named_file
+from any3d.io.obj import read_tables
+from any3d.io.read import reading
+from any3d.rows import Rows
 
 from ..render.materials import PBRMaterial
 from ..rep import SurfaceMesh
 from ._polygons import check_indices, pack
 
 _Handler = Callable[..., Any]
-_WIDTHS = {"v": 3, "vt": 2, "vn": 3}
 _COLORS = {"ka": None, "kd": "diffuse_color", "ks": "specular_color"}
 _MAPS = {
     "map_ka": None,
@@ -59,14 +63,17 @@ def import_mesh(
     Raw materials are dicts of the MTL file's colours and images (as bytes), sorted by name.
     """
     path = Path(path)
-    tables, polygons, used, libraries = _read(path)
-    if heterogeneous_mesh_handler is not None and len({*map(len, polygons)}) > 1:
+    with reading(path.resolve(strict=True), "OBJ", may_be_empty=True) as data:
+        read = read_tables(data, Neighbours(path))
+    tables = {"v": _floats(read.positions), "vt": _floats(read.uv), "vn": _floats(read.normals)}
+    polygons, used, libraries = Rows(read.corners, read.counts), read.materials, read.libraries
+    if heterogeneous_mesh_handler is not None and len(np.unique(read.counts)) > 1:
         if (handled := _handled(heterogeneous_mesh_handler, tables["v"], polygons, used)) is None:
             warnings.warn(f"{path} mixes faces of different sizes, and its handler skipped it", stacklevel=2)
             return None
         tables["v"], polygons, used = handled
     corners, origins = pack(path, polygons, triangulate)
-    faces, uv_indices, normal_indices = (corners if len(corners) else corners.view(0, 3, 3)).movedim(2, 0).contiguous()
+    faces, uv_indices, normal_indices = corners.movedim(2, 0).contiguous()
     check_indices(path, "vertices", faces, len(tables["v"]))
     mesh = SurfaceMesh(tables["v"], faces)
     if with_normals:
@@ -82,14 +89,18 @@ def import_mesh(
     return mesh
 
 
-def _handled(handler: _Handler, vertices: Tensor, polygons: list[Any], used: list[str]) -> tuple[Any, ...] | None:
+def _floats(values: np.ndarray) -> Tensor:
+    return torch.from_numpy(values).float()
+
+
+def _handled(handler: _Handler, vertices: Tensor, polygons: Rows, used: list[str]) -> tuple[Any, ...] | None:
     """A handler sees indices as the file counts them, from 1, and each material's faces as ranges."""
-    corners = torch.tensor([corner for polygon in polygons for corner in polygon]) + 1
+    corners = polygons.values + 1
     ranges: dict[str, list[list[int]]] = {}
     for face, name in enumerate(used):
         ranges.setdefault(name, []).append([face, face + 1])
     assignments = {name: torch.tensor(each) for name, each in ranges.items() if name}
-    counts = torch.tensor([len(polygon) for polygon in polygons], dtype=torch.int32)
+    counts = torch.from_numpy(polygons.counts).int()
     if (result := handler(vertices, counts, *corners.T.tolist(), face_assignments=assignments)) is None:
         return None
     vertices, counts, *columns, assignments = result
@@ -97,39 +108,7 @@ def _handled(handler: _Handler, vertices: Tensor, polygons: list[Any], used: lis
     for name, listed in assignments.items():
         for first, end in listed.tolist():
             used[first:end] = [name] * (end - first)
-    return vertices, (torch.stack([torch.as_tensor(each) for each in columns], 2) - 1).tolist(), used
-
-
-def _statements(path: Path) -> Iterator[tuple[str, str]]:
-    for line in obj_statements(path.read_bytes()).splitlines():
-        keyword, _, rest = line.strip().partition(" ")
-        yield keyword, rest
-
-
-def _read(path: Path) -> tuple[dict[str, Tensor], list[list[list[int]]], list[str], list[str]]:
-    """The tables of numbers, each polygon's (v, vt, vn) indices, each polygon's material, and the MTL files."""
-    tables: dict[str, list[list[float]]] = {keyword: [] for keyword in _WIDTHS}
-    polygons, used, libraries, material = [], [], [], ""
-
-    def corner(text: str) -> list[int]:
-        numbers = [int(number or 0) for number in f"{text}//".split("/")[:3]]
-        return [n - 1 if n >= 0 else len(table) + n for n, table in zip(numbers, tables.values(), strict=True)]
-
-    for keyword, rest in _statements(path):
-        try:
-            if keyword in tables:
-                numbers = [*rest.split(), "0"] if keyword == "vt" else rest.split()  # v is optional
-                tables[keyword].append([float(numbers[k]) for k in range(_WIDTHS[keyword])])
-            elif keyword == "f":
-                polygons.append([corner(text) for text in rest.split()])
-                used.append(material)
-            elif keyword == "usemtl":
-                material = rest
-            elif keyword == "mtllib":
-                libraries += [rest] if find_named_file(path.parent, rest) else rest.split()
-        except (ValueError, IndexError):
-            raise ValueError(f"cannot read {path} as OBJ: {f'{keyword} {rest}'!r} is not a valid line") from None
-    return {key: torch.tensor(rows).view(-1, _WIDTHS[key]) for key, rows in tables.items()}, polygons, used, libraries
+    return vertices, Rows(np.stack(columns, -1).reshape(-1, 3) - 1, np.asarray(counts)), used
 
 
 def _read_libraries(path: Path, libraries: list[str], used: set[str], handler: _Handler) -> dict[str, dict[str, Any]]:
@@ -146,16 +125,18 @@ def load_mtl(mtl_path: str | os.PathLike[str], error_handler: _Handler) -> dict[
     path, materials = Path(mtl_path), {}
     material: dict[str, Any] = {}
     try:
-        statements = list(_statements(path))
+        lines = list(statements(path.read_bytes()))
     except OSError as error:
         error_handler(error, mtl_path=mtl_path)
         return {}
-    for keyword, rest in statements:
+    for keyword, rest in lines:
         try:
             if keyword == "newmtl":
                 material = materials[rest] = {"material_name": rest}
             elif keyword.lower() in _COLORS:
-                material[keyword] = torch.tensor([float(number) for number in rest.split()]).expand(3).clone()
+                material[keyword] = (
+                    torch.tensor([float(number) for number in rest.partition("#")[0].split()]).expand(3).clone()
+                )
             elif keyword.lower() in _MAPS:
                 material[keyword] = _read_map(path.parent, rest)
         except (OSError, ValueError, RuntimeError) as error:
@@ -164,12 +145,13 @@ def load_mtl(mtl_path: str | os.PathLike[str], error_handler: _Handler) -> dict[
 
 
 def _read_map(folder: Path, statement: str) -> Tensor:
-    if (path := find_named_file(folder, statement)) is None:
+    name, options = parse_map(statement)
+    if (path := find_named_file(folder, name)) is None:
         raise FileNotFoundError(f"there is no such file in {folder}")
     with Image.open(path) as image:
         texels = torch.from_numpy(pixels(image))
-    channel = re.search(r"-imfchan +([rgb]) ", statement)
-    return texels[..., "rgb".index(channel[1]), None] if channel else texels
+    channel = options.get("imfchan", [""])[0]
+    return texels[..., "rgb".index(channel), None] if channel in ("r", "g", "b") else texels
 
 
 def _to_pbr(raw: dict[str, Any]) -> PBRMaterial:

@@ -1,14 +1,15 @@
 """OFF files."""
 
 import os
-import re
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from any3d.text import decode_text
+from any3d.io.off import read_tables
+from any3d.io.read import reading
 
 from ..rep import SurfaceMesh
 from ._polygons import check_indices, pack
@@ -23,21 +24,16 @@ class _OffMesh(SurfaceMesh):
 
 def import_mesh(path: str | os.PathLike[str], with_face_colors: bool = False, triangulate: bool = False) -> SurfaceMesh:
     path = Path(path)
-    text = re.sub(r"#.*", "", decode_text(path.read_bytes())).strip()
-    rows = [line.split() for line in re.sub(r"^[A-Z]*OFF", "", text).splitlines() if line.strip()]
-    try:
-        vertex_count, face_count = map(int, rows[0][:2])
-        if len(rows) <= vertex_count + face_count:
-            raise ValueError(f"it promises {vertex_count} vertices and {face_count} faces, and ends before them")
-        vertices = torch.tensor([[float(row[k]) for k in range(3)] for row in rows[1:][:vertex_count]]).view(-1, 3)
-        face_rows = [(int(row[0]), row[1:]) for row in rows[1 + vertex_count :][:face_count]]
-        polygons = [[int(row[k]) for k in range(size)] for size, row in face_rows]
-        colors = [[int(row[size + k]) for k in range(3)] for size, row in face_rows] if with_face_colors else None
-    except (ValueError, IndexError) as error:
-        raise ValueError(
-            f"cannot read {path} as OFF: {'a line is too short' if type(error) is IndexError else error}"
-        ) from None
+    with reading(path.resolve(strict=True), "OFF") as data:
+        vertices, polygons, colors, _ = read_tables(data)
     faces, origins = pack(path, polygons, triangulate)
-    check_indices(path, "vertices", faces, vertex_count)
-    faces = faces if len(faces) else faces.view(0, 3)
-    return _OffMesh(vertices, faces, face_colors=None if colors is None else torch.tensor(colors)[origins])
+    try:
+        check_indices(path, "vertices", faces, len(vertices.counts))
+    except ValueError as error:
+        warnings.warn(str(error), stacklevel=2)  # kaolin does not check, and its own sample has such a face
+    face_colors = torch.from_numpy(colors).float()[origins] if with_face_colors else None
+    if face_colors is not None and face_colors.isnan().any():
+        raise ValueError(f"{path} has a face without a colour")
+    if face_colors is not None and not face_colors.frac().any():
+        face_colors = face_colors.long()
+    return _OffMesh(torch.from_numpy(vertices.columns(3)).float(), faces, face_colors=face_colors)

@@ -6,15 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from any3d.ply import read_vertices, write_vertices
+from any3d import ply
 
 from ._files import as_arrays, load, save
 
 
 def read_ply(file: Any) -> tuple[Tensor, dict[str, Tensor]]:
-    table = read_vertices(load(file), "voxels")
+    table = ply.read_ply(load(file), "voxels").elements["vertex"]
     channels: dict[str, list[str]] = {}
-    for field in table.dtype.names or ():
+    for field in table:
         name, _, number = field.rpartition("_")
         channels.setdefault(name if number.isdecimal() else field, []).append(field)
 
@@ -32,4 +32,4 @@ def write_ply(file: Any, coord: Tensor, attr: dict[str, Tensor]) -> None:
     columns |= {
         f"{name}_{i}": column for name, values in arrays.items() for i, column in enumerate(np.atleast_2d(values.T))
     }
-    save(file, write_vertices(columns))
+    save(file, ply.write_vertices(columns))
