@@ -74,8 +74,11 @@ def split_header(data: bytes) -> tuple[str, memoryview]:
     return decode_text(data[start.end() : end.start()]), memoryview(data)[end.end() :]
 
 
-def read_ply(data: bytes, noun: str = "vertex rows") -> Ply:
-    """`noun` is what an error calls the vertices. No more is allocated than the file can fill."""
+def read_ply(data: bytes, noun: str = "vertex rows", keeps_digits: bool = False) -> Ply:
+    """No more is allocated than the file can fill. `noun` is what an error calls the vertices.
+
+    With `keeps_digits`, floats in text become float64, since scans in map coordinates are often declared as float.
+    """
     header, body = split_header(data)
     is_text, tables, comments = _read_header(header)
     lines = [line for line in decode_text(bytes(body)).split("\n") if line.strip()] if is_text else []
@@ -83,7 +86,9 @@ def read_ply(data: bytes, noun: str = "vertex rows") -> Ply:
     for table in (each for each in tables if each.properties):
         try:
             element, length = (
-                _from_text(table, lines[used : used + table.rows]) if is_text else _from_bytes(table, body[used:])
+                _from_text(table, lines[used : used + table.rows], keeps_digits)
+                if is_text
+                else _from_bytes(table, body[used:])
             )
         except EOFError as end:
             promise = f"{table.rows} {noun if table.name == 'vertex' else f'{table.name} rows'}"
@@ -119,7 +124,7 @@ def _read_header(text: str) -> tuple[bool, list[_Table], list[str]]:
     return not order, tables, comments
 
 
-def _from_text(table: _Table, lines: list[str]) -> tuple[Element, int]:
+def _from_text(table: _Table, lines: list[str], keeps_digits: bool) -> tuple[Element, int]:
     if len(lines) < table.rows:
         raise EOFError(len(lines))
     rows = parse_rows(lines, len(table.properties))
@@ -127,7 +132,7 @@ def _from_text(table: _Table, lines: list[str]) -> tuple[Element, int]:
     def fetch(places: np.ndarray, kind: np.dtype) -> np.ndarray:
         values = rows.values[places]
         if kind.kind == "f":
-            return values  # with all its digits, since scans in map coordinates are often declared as float
+            return values if keeps_digits else values.astype(kind)
         if not (((as_declared := whole(values, f"a {table.name}'s {kind}").astype(kind)) == values).all()):
             raise ValueError(f"a {table.name} has a value that does not fit its type, {kind}")
         return as_declared

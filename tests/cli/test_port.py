@@ -3,12 +3,15 @@ import json
 import os
 import shutil
 import subprocess
+import sys
+import types
 from pathlib import Path
 
 import pytest
 
 from any3d.cli import main
-from any3d.port import record
+from any3d.port import check, record
+from any3d.port.check.results import Compiled
 
 VOTE = "__global__ void vote(unsigned* out) {\n  *out = __ballot_sync(0xffffffff, threadIdx.x < 5);\n}\n"
 UNKNOWN = '__global__ void odd(int* out) {\n  asm("frobnicate.b32 %0;" : "=r"(*out));\n}\n'
@@ -151,12 +154,74 @@ def test_reverting_never_loses_an_edit(tree, capsys):
     assert port(tree, "--revert") == 0 and path.read_bytes() == before["csrc/vote.cu"][1]
 
 
-def test_an_edit_between_two_runs_survives_with_the_headers_that_it_needs(tree):
-    path = tree / "csrc/vote.cu"
+def test_an_edit_between_two_runs_survives_and_so_does_the_first_original(tree, capsys):
+    before, path = snapshot(tree), tree / "csrc/vote.cu"
     port(tree, "--write")
     path.write_text(mine := path.read_text() + VOTE.replace("vote", "again"))
     assert port(tree, "--write") == 0 and path.read_text() != mine
     assert port(tree, "--revert") == 0 and path.read_text() == mine and (tree / "any3d_port/lanes.h").exists()
+    said = capsys.readouterr().err
+    assert "vote.cu is back at the text that you edited" in said and "reverted csrc/vote.cu" not in said
+    path.unlink()
+    assert port(tree, "--revert") == 0 and path.read_text() == VOTE and snapshot(tree).keys() == before.keys()
+
+
+def test_an_edited_header_of_ours_is_kept(tree, capsys):
+    port(tree, "--write")
+    (header := tree / "any3d_port/lanes.h").write_text(mine := header.read_text() + "// mine\n")
+    (tree / "csrc/new.cu").write_text(VOTE)
+    assert port(tree, "--write") == 0 and header.read_text() == mine
+    assert "any3d_port/lanes.h: note: you have edited" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("renames", [0, 1, 3])
+def test_a_run_that_is_killed_leaves_nothing_once_it_is_repeated_and_reverted(renames, tree):
+    before = snapshot(tree)
+    script = f"""if True:
+        import os, pathlib, sys, any3d.cli
+        left, real = iter(range({renames}, -1, -1)), pathlib.Path.replace
+        pathlib.Path.replace = lambda *paths: real(*paths) if next(left) else os._exit(9)
+        any3d.cli.main(["port", sys.argv[1], "--write"])"""
+    assert subprocess.run([sys.executable, "-c", script, tree]).returncode == 9 and list(tree.rglob("*.tmp"))
+    assert port(tree, "--write") == 0 and port(tree, "--revert") == 0 and snapshot(tree) == before
+
+
+@pytest.mark.parametrize(
+    ("folder", "mark"), [("third_party/algebra", "notes.txt"), ("algebra", "COPYING.MPL2"), ("include/Algebra", "Core")]
+)
+def test_a_large_library_that_knows_hip_is_left_as_it_is(folder, mark, tree, capsys):
+    (tree / folder).mkdir(parents=True)
+    (tree / folder / mark).write_text('#include "all.h"')
+    (tree / folder / "all.h").write_text(text := f"#ifdef __HIPCC__\n#endif\n{VOTE}//{' ' * 2**19}\n")
+    assert port(tree, "--write") == 0 and (tree / folder / "all.h").read_text() == text
+    assert f"{folder}: note: a library that knows HIP" in capsys.readouterr().err
+    (tree / folder / "all.h").write_text(text.replace("__HIPCC__", "OTHER"))
+    assert port(tree, "--write") == 0 and "any3d_port::" in (tree / folder / "all.h").read_text()
+
+
+def test_an_old_standard_is_raised(tree):
+    script = (
+        "from torch.utils.cpp_extension import load\nload('e', [], ['-O3 -std=c++%s', '/std:c++%s', '-std=c++20'])\n"
+    )
+    (tree / "setup.py").write_text(script % (11, 14))
+    assert port(tree, "--write") == 0 and (tree / "setup.py").read_text() == script % (17, 17)
+
+
+def test_a_cmake_project_is_not_told_to_use_pip(tree, capsys):
+    (tree / "CMakeLists.txt").write_text("project(e CUDA)\n")
+    assert port(tree) == 3 and "pip install" not in capsys.readouterr().err
+
+
+def test_the_cause_of_a_failed_check_comes_first(tree, capsys, monkeypatch):
+    log = "In file included from a.h:1:\n" * 700 + "b.h:4:2: error: C++17 is required\n" + "c.h:1: error: more\n" * 700
+    results = [
+        Compiled("ok.cu", "host", True, ""),
+        *(Compiled("a.cu", arch, False, log) for arch in ("gfx942", "host")),
+    ]
+    monkeypatch.setattr(check, "check", lambda *_: types.SimpleNamespace(compiler="hipcc", results=results))
+    assert port(tree, "--check", "--arch", "gfx942") == 1
+    lines = capsys.readouterr().err.splitlines()
+    assert lines[1] == "Cause: b.h:4:2: error: C++17 is required" and len(lines) < 60
 
 
 def test_a_record_of_format_1_is_read(tree):

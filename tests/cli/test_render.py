@@ -4,6 +4,7 @@ import trimesh
 from PIL import Image
 
 from any3d.cli import main
+from any3d.cli.render import camera
 
 QUAD = """mtllib quad.mtl
 usemtl painted
@@ -160,3 +161,11 @@ def test_a_texture_that_the_model_names_is_an_input_too(folder, capsys):
     before = (folder / "Paint.png").read_bytes()
     assert main(["render", str(folder / "quad.obj"), "-o", str(folder / "Paint.png")]) == 1
     assert "would overwrite an input" in capsys.readouterr().err and (folder / "Paint.png").read_bytes() == before
+
+
+def test_a_picture_drawn_in_strips_has_no_seams(folder, monkeypatch):
+    options = "--azimuth", "35", "--elevation", "25"
+    whole = render(folder / "quad.obj", *options).astype(int)
+    monkeypatch.setattr(camera, "PIXELS_AT_ONCE", 64 * 16)
+    changed = np.abs(render(folder / "quad.obj", *options) - whole).max(2) > 1
+    assert changed.sum(1).max() <= 1  # a vertex may round otherwise, and move one pixel of the outline

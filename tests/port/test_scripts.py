@@ -97,7 +97,6 @@ def test_a_test_for_a_toolkit_also_finds_rocm():
     [
         {"setup.py": IMPORTS + 'CUDAExtension("e", [], libraries=["cublas"]) # //! links NVIDIA\'s cublas'},
         {"setup.py": IMPORTS + 'CUDAExtension("e", [], extra_compile_args=["-rdc=true"]) # //! link device code'},
-        {"setup.py": IMPORTS + 'load("e", [], extra_cflags=["-std=c++14"]) # //! a later C++'},
         {"setup.py": "import cpp_extension; print 'old' # //! cannot be read"},
         {"CMakeLists.txt": "project(e LANGUAGES CXX CUDA) # //! CMake builds are not ported"},
     ],

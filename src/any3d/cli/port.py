@@ -9,7 +9,7 @@ from any3d.errors import CommandError
 
 try:
     from any3d.port import check, record, report
-    from any3d.port.porter import port
+    from any3d.port.porter import Remark, port
     from any3d.port.tree import Tree
 except ModuleNotFoundError as error:
     if not str(error.name).startswith("tree_sitter"):
@@ -17,6 +17,11 @@ except ModuleNotFoundError as error:
     raise CommandError("it needs a parser: pip install tree-sitter tree-sitter-cuda") from None
 
 _HAS_UNSAFE_CODE = 3
+_STILL_PORTED = (
+    "{} is back at the text that you edited, which is still ported. "
+    "To get its first original, move it away and revert again"
+)
+_KEPT = "you have edited this header of ours, so it is kept. Delete it to get ours again"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +53,8 @@ def main(args: argparse.Namespace) -> int:
         )
     try:
         if args.revert:
-            _say(*(f"reverted {name}" for name in record.revert(root)))
+            restored, still_ported = record.revert(root)
+            _say(*(f"reverted {name}" for name in restored), *(_STILL_PORTED.format(name) for name in still_ported))
             return 0
         return _port(Tree(root, args.excludes), args)
     except BrokenPipeError:
@@ -61,6 +67,9 @@ def _port(tree: Tree, args: argparse.Namespace) -> int:
     if not any(name.lower().endswith((".cu", ".cuh")) for name in tree.files):
         raise CommandError("\n".join([f"{args.folder} has no .cu or .cuh file", *report.remarks(tree.remarks)]))
     result = port(tree.files)
+    for name in record.edited_additions(tree.root):
+        if result.files.pop(name, None) is not None:
+            tree.remarks.append(Remark(name, 0, _KEPT, False))
     ported = tree.left_out | tree.files | result.files
     advice = check.build_advice(ported, args.archs)
     compiles = not args.check or _compiles(tree.root, ported, args)
@@ -72,7 +81,8 @@ def _port(tree: Tree, args: argparse.Namespace) -> int:
 
     remarks = tree.remarks + (result.remarks_after if is_written else result.remarks)
     _say(*report.remarks(remarks), *report.summary(result, len(tree.files), is_written))
-    _say(f"Build with: {advice.command}", f"ROCm packages: {' '.join(advice.packages)}")
+    _say(f"Build with: {advice.command}" if advice.command else "No build command: CMake files are yours to port")
+    _say(f"ROCm packages: {' '.join(advice.packages)}")
     if not compiles:
         raise CommandError("the ported copy does not compile, and nothing was changed")
     if unsafe := sum(remark.is_unsafe for remark in remarks):
@@ -83,8 +93,13 @@ def _port(tree: Tree, args: argparse.Namespace) -> int:
 def _compiles(root: Path, files: dict[str, bytes], args: argparse.Namespace) -> bool:
     checked = check.check(root, files, args.archs, args.include_dirs, args.defines)
     _say(f"Checked with {checked.compiler}")
-    for path, arch, ok, log in checked.results:
-        _say(f"{'ok' if ok else 'FAILED':6}  {arch:8}  {path}", *([] if ok else [log]))
+    failures: dict[str, str] = {}
+    for result in checked.results:
+        if not result.ok:
+            failures.setdefault(report.cause(result.log), result.log)
+    _say(*(f"Cause: {cause}" for cause in failures))
+    _say(*(f"{'ok' if ok else 'FAILED':6}  {arch:8}  {path}" for path, arch, ok, _ in checked.results))
+    _say(*(line for log in failures.values() for line in report.from_the_cause(log)))
     return all(result.ok for result in checked.results)
 
 

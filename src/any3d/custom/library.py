@@ -45,7 +45,7 @@ def register_op(
             shapes for several outputs. It should raise for shapes that the kernel cannot take.
         backward: Takes the outputs' gradients, the op's arguments and its outputs, in that order, and returns a
             gradient or None for each tensor argument. It may call PyTorch's ops and registered ones.
-        launch: Takes what `infer` takes, and returns keywords for the kernel: `threads` and compile-time parameters.
+        launch: Takes what `infer` takes, and returns the keywords of the kernel's call, such as `threads` or `grid`.
         zeroed: Whether the outputs start as zeros, as atomic sums need.
     """
     if not isinstance(name, str) or not re.fullmatch(r"([A-Za-z_]\w*::)?[A-Za-z_]\w*", name):

@@ -116,7 +116,8 @@ class Op:
         declared, tensors = self.kernel.signature.parameters, [p.name for p in self.inputs if p.dtypes]
         values = self.arguments(call, call.inputs, call.outputs)
         numbers = {p.name: value for p, value in zip(declared, values, strict=True) if not p.dtypes}
-        launch = self.kernel.load(device, **call.parameters).bind(call.threads, **numbers)
+        kernel, extent = self.kernel.prepare(device, call.threads, call.parameters)
+        launch = kernel.bind(extent, **numbers)
         places = [[*tensors, *(p.name for p in self.outputs)].index(p.name) for p in declared if p.dtypes]
 
         def run(inputs: Sequence[Any], outputs: Sequence[Tensor]) -> None:
@@ -174,12 +175,13 @@ class RlxOp(Op):
             (spec.numel for spec in (*filter(None, call.inputs), *call.outputs)), initial=0
         )
         self.check_arena(end)
-        launch, arguments = self.kernel.load(device, **call.parameters).launch, self.offset_arguments(call, offsets)
+        kernel, extent = self.kernel.prepare(device, call.threads, call.parameters)
+        arguments = self.offset_arguments(call, offsets)
 
         def run(inputs: Sequence[Any], outputs: Sequence[Tensor]) -> None:
             out = outputs[0].zero_() if self.zeroed else outputs[0]
             arena = torch.cat([tensor.detach().flatten() for tensor in (*inputs, out) if tensor is not None])
-            launch(call.threads, arena, *arguments)
+            kernel.launch(extent, arena, *arguments)
             out.copy_(arena[offsets[-1] :].view_as(out))
 
         return run

@@ -98,7 +98,8 @@ class CompiledGraph:
         else:
             arguments = op.arguments(call, [self._views.get(value, value) for value in step.inputs], outputs)
         op.kernel.signature_for(**call.parameters).check(arguments, self.device)
-        launch = functools.partial(op.kernel.load(self.device, **call.parameters).launch, call.threads, *arguments)
+        kernel, extent = op.kernel.prepare(self.device, call.threads, call.parameters)
+        launch = functools.partial(kernel.launch, extent, *arguments)
         return [*(output.zero_ for output in outputs if op.zeroed), launch]
 
     def _orders_sums(self) -> bool:

@@ -13,7 +13,7 @@ _UVS = "s t", "u v", "texture_u texture_v", "texture_s texture_t"
 
 
 def read_ply_mesh(data: bytes, neighbours: Neighbours) -> list[Part]:
-    elements, comments = read_ply(data)
+    elements, comments = read_ply(data, keeps_digits=True)
     vertices, faces = elements["vertex"], elements.get("face", {})
     points = stack(vertices, ["x", "y", "z"], np.float64)
     polygons = _indices(faces)

@@ -3,7 +3,9 @@
 import codecs
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+from tqdm import tqdm
 
 from any3d.errors import CommandError
 from any3d.port import support
@@ -12,6 +14,8 @@ from any3d.port.rules import BUILD_RULES, CODE_RULES
 from any3d.port.syntax import Project, SourceFile
 
 _MOST_ROUNDS = 32  # each does one level of constructs that lie inside one another
+
+_Item = TypeVar("_Item")
 
 
 class Remark(NamedTuple):
@@ -36,9 +40,11 @@ def port(files: Mapping[str, bytes]) -> Port:
     """`files` maps paths within the tree to text in an encoding that extends ASCII."""
     sources = {path: SourceFile(path, data) for path, data in files.items() if not _is_ours(path)}
     counts, remarks = Counter[str](), []
-    for _ in range(_MOST_ROUNDS):
+    for file in progress(sources.values(), "reading"):
+        file.parse()
+    for number in range(_MOST_ROUNDS):
         project = Project(sources)
-        said = {file: _ask_rules(file, project) for file in sources.values()}
+        said = {file: _ask_rules(file, project) for file in progress(sources.values(), f"porting, pass {number + 1}")}
         remarks.append(sorted({remark for file in said for remark in _remarks(file, said[file])}))
         edited = {file.path: new for file in said if (new := _edited(file, said[file], project, counts))}
         if not edited:
@@ -47,6 +53,11 @@ def port(files: Mapping[str, bytes]) -> Port:
             return Port(changed, counts, remarks[0], remarks[-1])
         sources = sources | edited
     raise CommandError(f"the rules do not come to an end in {', '.join(edited)}. Please report this; nothing changed")
+
+
+def progress(items: Iterable[_Item], what: str, total: int | None = None) -> Iterable[_Item]:
+    """Shows a bar on standard error for work that takes more than a second."""
+    return tqdm(items, what, total, leave=False, unit="file", delay=1)
 
 
 def _is_ours(path: str) -> bool:

@@ -5,7 +5,7 @@ import re
 
 from any3d.port import support
 from any3d.port.conditions import is_compiled_for_rocm
-from any3d.port.syntax import Project, SourceFile
+from any3d.port.syntax import Project, SourceFile, follow
 
 # More than hipify acts on, which does no harm. Our own headers count, since it renames within them too.
 _CUDA = re.compile(
@@ -16,12 +16,7 @@ _CUDA = re.compile(
 
 def reached(file: SourceFile, project: Project) -> set[SourceFile]:
     """The file, and all that it may include on ROCm, directly or not."""
-    stack, found = [file], set()
-    while stack:
-        if (other := stack.pop()) not in found:
-            found.add(other)
-            stack += _graph(project)[other]
-    return found
+    return set(follow([file], _graph(project).__getitem__))
 
 
 def is_renamed(file: SourceFile, project: Project) -> bool:

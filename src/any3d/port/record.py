@@ -1,7 +1,8 @@
 """Changing a tree all at once or not at all, and the record from which the change is undone.
 
 The record is JSON: {"format": 1, "files": {path: {"original": base64 or null, "ported": [SHA-256, ...]}}}. `original`
-is null for a file that the porter added. `ported` has a hash for each text that the porter has given the file.
+is null for a file that the porter added. `ported` has a hash for each text that the porter has given the file. If a
+ported file was edited and then ported again, `original` is the edited text, and "earlier" has the entry from before.
 """
 
 import base64
@@ -9,22 +10,24 @@ import contextlib
 import hashlib
 import json
 import os
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from any3d.atomic import remove_drafts, write_atomically
 from any3d.errors import CommandError
 from any3d.port.support import FOLDER
 
 NAME = ".any3d-port.json"
 
 _FORMAT = 1
+_INCLUDES_OURS = f"{FOLDER}/".encode()
 
 
 class _Entry(NamedTuple):
     original: bytes | None
     ported: list[str]
+    earlier: "_Entry | None" = None
 
     def made(self, data: bytes | None) -> bool:
         """Whether nobody else has had a hand in this text, so that nothing is lost with it."""
@@ -36,14 +39,23 @@ def write(root: Path, files: Mapping[str, bytes]) -> None:
     for name, data in files.items():
         now = _read(_place(root, name))
         if name not in entries or not entries[name].made(now):  # an edit since the last run must survive a revert
-            entries[name] = _Entry(now, [])
+            entries[name] = _Entry(now, [], entries.get(name) if _is_ported(now) else None)
         entries[name].ported.append(_hash(data))
     # The record goes first, so that even a run that is killed can be undone.
     _replace_all(root, {NAME: _dump(entries), **files})
 
 
-def revert(root: Path) -> list[str]:
-    """The files that were restored or removed. It refuses if any of them has been edited since."""
+def edited_additions(root: Path) -> list[str]:
+    """The files that the porter added and that someone has changed since."""
+    entries = (_load(root) or {}).items()
+    return [name for name, entry in entries if entry.original is None and not entry.made(_read(_place(root, name)))]
+
+
+def revert(root: Path) -> tuple[list[str], list[str]]:
+    """The files that were restored or removed, and those that went back only to an edit of their ported text.
+
+    It refuses if any file has been edited since the last run.
+    """
     if (entries := _load(root)) is None:
         raise CommandError(f"there is nothing to revert: {root} has no {NAME}")
     if edited := [name for name, entry in entries.items() if not entry.made(_read(_place(root, name)))]:
@@ -51,12 +63,17 @@ def revert(root: Path) -> list[str]:
             f"nothing was reverted, since these files have been edited after porting: {', '.join(edited)}. "
             "Move them away, and revert again to get the originals in their place"
         )
-    originals = {name: entry.original for name, entry in entries.items()}
-    # A file that was edited between two runs goes back to that text, which includes our headers. UTF-16 has zeros.
-    if any(f"{FOLDER}/".encode() in data.replace(b"\0", b"") for data in originals.values() if data):
-        originals = {name: data for name, data in originals.items() if data is not None}
-    _replace_all(root, originals | {NAME: None})
-    return sorted(originals)
+    # A file that was edited between two runs goes back to that text, which may need our headers.
+    earlier = {name: entry.earlier for name, entry in entries.items() if entry.earlier}
+    edited = [name for name, entry in entries.items() if name in earlier or _is_ported(entry.original, _INCLUDES_OURS)]
+    added = {name: entry for name, entry in entries.items() if edited and entry.original is None}
+    originals = {name: entry.original for name, entry in entries.items() if name not in added}
+    _replace_all(root, originals | {NAME: _dump(earlier | added) if earlier else None})
+    return sorted(originals.keys() - earlier), sorted(earlier)
+
+
+def _is_ported(data: bytes | None, mark: bytes = b"any3d_") -> bool:
+    return mark in (data or b"").replace(b"\0", b"")  # UTF-16 has zeros
 
 
 def _hash(data: bytes) -> str:
@@ -64,11 +81,20 @@ def _hash(data: bytes) -> str:
 
 
 def _dump(entries: Mapping[str, _Entry]) -> bytes:
-    files = {
-        name: {"original": None if original is None else base64.b64encode(original).decode(), "ported": ported}
-        for name, (original, ported) in sorted(entries.items())
-    }
+    files = {name: _fields(entry) for name, entry in sorted(entries.items())}
     return json.dumps({"format": _FORMAT, "files": files}, indent=1).encode() + b"\n"
+
+
+def _fields(entry: _Entry) -> dict[str, Any]:
+    original = None if entry.original is None else base64.b64encode(entry.original).decode()
+    return {"original": original, "ported": entry.ported} | (
+        {"earlier": _fields(entry.earlier)} if entry.earlier else {}
+    )
+
+
+def _entry(fields: dict[str, Any]) -> _Entry:
+    original = None if fields["original"] is None else base64.b64decode(fields["original"], validate=True)
+    return _Entry(original, list(fields["ported"]), _entry(fields["earlier"]) if "earlier" in fields else None)
 
 
 def _load(root: Path) -> dict[str, _Entry] | None:
@@ -78,13 +104,7 @@ def _load(root: Path) -> dict[str, _Entry] | None:
         record = json.loads(data)
         if record["format"] != _FORMAT:
             raise CommandError(f"{NAME} has format {record['format']}, which needs a later any3d")
-        return {
-            name: _Entry(
-                None if entry["original"] is None else base64.b64decode(entry["original"], validate=True),
-                list(entry["ported"]),
-            )
-            for name, entry in record["files"].items()
-        }
+        return {name: _entry(fields) for name, fields in record["files"].items()}
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise CommandError(f"{NAME} is damaged ({error!r}), so nothing was changed") from None
 
@@ -117,6 +137,7 @@ def _replace_all(root: Path, files: Mapping[str, bytes | None]) -> None:
 
 def _replace(root: Path, path: Path, data: bytes | None) -> None:
     """By renaming, so that no file is ever half written, and a hard link out of the tree keeps its text."""
+    remove_drafts(path)
     if data is None:
         if path.exists():
             path.unlink()
@@ -125,12 +146,4 @@ def _replace(root: Path, path: Path, data: bytes | None) -> None:
                 (root / folder).rmdir()
     elif data != _read(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_name(f".{path.name}.{os.getpid()}")
-        try:
-            with draft.open("xb") as file:
-                file.write(data)
-            if path.exists():
-                shutil.copymode(path, draft)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
+        write_atomically(path, data)

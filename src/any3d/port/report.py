@@ -2,9 +2,13 @@
 
 import difflib
 import io
+import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from any3d.port.porter import Port, Remark
+
+_ERROR = re.compile(r"\berror( \w+)?:")
+_MOST_LOG_LINES = 40
 
 
 def diff(before: Mapping[str, bytes], after: Mapping[str, bytes]) -> Iterator[bytes]:
@@ -35,3 +39,15 @@ def remarks(found: Iterable[Remark]) -> Iterator[str]:
 
 def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def cause(log: str) -> str:
+    """The first error of a compiler's log, which may follow hundreds of lines of warnings and includes."""
+    return next((line for line in log.splitlines() if _ERROR.search(line)), log.strip().partition("\n")[0]).strip()
+
+
+def from_the_cause(log: str) -> list[str]:
+    lines = [line for line in log.splitlines() if line.strip()]
+    first = next((number for number, line in enumerate(lines) if _ERROR.search(line)), 0)
+    shown = lines[first : first + _MOST_LOG_LINES]
+    return shown + [f"({len(lines) - len(shown)} more lines are left out)"] * (len(lines) > len(shown))

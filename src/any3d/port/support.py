@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Iterator
 from pathlib import Path
 
-from any3d.port.syntax import Project, SourceFile, ancestors
+from any3d.port.syntax import Project, SourceFile, ancestors, follow
 
 FOLDER = "any3d_port"
 
@@ -26,27 +26,24 @@ def headers_of(file: SourceFile) -> set[str]:
 
 def headers_wanted_early(file: SourceFile, project: Project) -> set[str]:
     """Ours cannot first be read inside a namespace or a function, as they would be by a file that is included there."""
-    stack, seen = list(_included(file, project, only_nested=True)), set()
-    while stack:
-        if (other := stack.pop()) not in seen:
-            seen.add(other)
-            stack += _included(other, project, only_nested=False)
-    return {header for other in seen for header in headers_of(other)}
+    inner = follow(_included_inside(file, project), project.included)
+    return {header for other in inner for header in headers_of(other)}
 
 
-def _included(file: SourceFile, project: Project, only_nested: bool) -> Iterator[SourceFile]:
+def _included_inside(file: SourceFile, project: Project) -> Iterator[SourceFile]:
     for node, name in file.includes():
         at_top = all(above.type.startswith(("preproc_", "translation_unit")) for above in ancestors(node))
-        if not (only_nested and at_top and not file.has_errors):
+        if file.has_errors or not at_top:
             yield from project.resolve(file, name)
 
 
 def files_for(project: Project) -> dict[str, bytes]:
     """Each header that the project includes, directly or through another, by its path in the tree."""
-    stack, found = [header for file in project.code() for header in headers_of(file)], {}
-    while stack:
-        if (path := f"{FOLDER}/{(header := stack.pop())}") not in found:
-            found[path] = data = (_SHIPPED / header).read_bytes()
-            names = (name for node, name in SourceFile(path, data).includes() if node.type == "string_literal")
-            stack += (posixpath.normpath(posixpath.join(posixpath.dirname(header), name)) for name in names)
-    return dict(sorted(found.items()))
+    headers = follow((header for file in project.code() for header in headers_of(file)), _included_by_ours)
+    return {f"{FOLDER}/{header}": (_SHIPPED / header).read_bytes() for header in sorted(headers)}
+
+
+def _included_by_ours(header: str) -> Iterator[str]:
+    for node, name in SourceFile(header, (_SHIPPED / header).read_bytes()).includes():
+        if node.type == "string_literal":
+            yield posixpath.normpath(posixpath.join(posixpath.dirname(header), name))

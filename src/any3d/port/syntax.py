@@ -2,16 +2,37 @@
 
 import functools
 import posixpath
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import TypeVar
 
 import tree_sitter_cuda
 from tree_sitter import Language, Node, Parser
 
-CODE_SUFFIXES = ".cu", ".cuh", ".cpp", ".cc", ".cxx", ".c", ".h", ".hpp", ".hh", ".hxx", ".inl", ".inc", ".ipp", ".tpp"
+SOURCE_SUFFIXES = ".cu", ".cpp", ".cc", ".cxx"
+CODE_SUFFIXES = *SOURCE_SUFFIXES, ".c", ".cuh", ".h", ".hpp", ".hh", ".hxx", ".inl", ".inc", ".ipp", ".tpp"
 
 _CUDA = Language(tree_sitter_cuda.language())
 _WHOLE_TOKENS = "string_literal", "raw_string_literal", "char_literal"
 _INCLUDED_NAMES = "string_literal", "system_lib_string"
+_INCLUDE = re.compile(rb'(?m)^(?:\xef\xbb\xbf)?[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)')
+
+_Item = TypeVar("_Item", bound=Hashable)
+
+
+def follow(starts: Iterable[_Item], step: Callable[[_Item], Iterable[_Item]]) -> list[_Item]:
+    """The starts and all that `step` leads to from them, nearest first. Every walk of the includes uses this."""
+    found = list(dict.fromkeys(starts))
+    seen = set(found)
+    for item in found:  # which grows on the way
+        found += (new := [other for other in dict.fromkeys(step(item)) if other not in seen])
+        seen.update(new)
+    return found
+
+
+def included_names(data: bytes) -> list[str]:
+    """Found without parsing, so one within a comment may be among them."""
+    return [name.decode(errors="surrogateescape") for name in _INCLUDE.findall(data)]
 
 
 def walk(node: Node) -> Iterator[Node]:
@@ -36,6 +57,11 @@ class SourceFile:
     @property
     def is_code(self) -> bool:
         return self.path.lower().endswith(CODE_SUFFIXES)
+
+    def parse(self) -> None:
+        """Does now what the first rule would otherwise wait for."""
+        if self.is_code:
+            _ = self.tokens
 
     @functools.cached_property
     def _nodes(self) -> list[Node]:
@@ -94,6 +120,9 @@ class Project:
 
     def code(self) -> Iterator[SourceFile]:
         return (file for file in self.files.values() if file.is_code)
+
+    def included(self, file: SourceFile) -> list[SourceFile]:
+        return [other for _, name in file.includes() for other in self.resolve(file, name)]
 
     def resolve(self, includer: SourceFile, name: str) -> list[SourceFile]:
         """The files that an #include may mean. The include path is the build's, so any folder may be on it."""

@@ -2,13 +2,25 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 from any3d.runtime.source import Source
 from any3d.runtime.target import Target
 
-Launcher = Callable[[int, int, Any], None]
-"""Takes the grid's width and height in blocks, and an array of pointers to the arguments."""
+MOST_SHARED_BYTES = 2**16
+
+Launcher = Callable[..., None]
+"""Takes the grid's width and height in blocks, and an array of pointers to the arguments. After those it may be given
+the grid's depth and the bytes of dynamic shared memory."""
+
+
+class Grid(NamedTuple):
+    """A launch by its blocks, where ours are by a number of threads."""
+
+    x: int
+    y: int
+    z: int
+    shared_bytes: int
 
 
 class Backend(ABC):

@@ -14,7 +14,7 @@ from typing import Any
 import torch
 
 from any3d.errors import LaunchError
-from any3d.runtime.backend import Backend, Launcher
+from any3d.runtime.backend import Backend, Grid, Launcher
 from any3d.runtime.modes import is_watched, refuse_tracers
 from any3d.runtime.signature import Parameter, Signature
 
@@ -31,7 +31,9 @@ def launch(threads, *arguments):
     except (AttributeError, TypeError, ValueError, OverflowError, PackingError):
         signature.check(arguments, device)  # the slow way, which finds the argument at fault
         raise
-    if 0 < threads <= {row_threads}:
+    if threads.__class__ is Grid:
+        launch_grid(threads, pointers)
+    elif 0 < threads <= {row_threads}:
         launcher((threads + {block} - 1) // {block}, 1, pointers)
     elif threads:
         launcher(*grid(threads), pointers)
@@ -78,9 +80,9 @@ class _ArgumentBuffer(threading.local):
 class Kernel:
     """One compiled kernel on one device.
 
-    `launch(threads, *arguments)` runs at least that many threads, in whole blocks, on the current stream. It checks
-    each argument against its declared type, and takes None for a null pointer. Users' kernels are launched so, and ours
-    through `bind`. Under PyTorch's deterministic algorithms both hand over to `ordered`, if there is one.
+    `launch(threads, *arguments)` runs a `Grid`, or at least that many threads in whole blocks, on the current stream.
+    It checks each argument against its declared type, and takes None for a null pointer. Users' kernels are launched
+    so, and ours through `bind`. Under PyTorch's deterministic algorithms both hand over to `ordered`, if there is one.
     """
 
     def __init__(
@@ -99,7 +101,7 @@ class Kernel:
         self._binders: dict[tuple[str, ...], tuple[Callable[..., Any], Callable[..., bytes]]] = {}
         self.launch = self._generate_checked()
 
-    def bind(self, threads: int, **values: Any) -> Callable[..., None]:
+    def bind(self, threads: int | Grid, **values: Any) -> Callable[..., None]:
         """The launch of `threads` with these arguments, by their names in the kernel. They are packed now, once.
 
         A value is a number, or None for a pointer. The result takes the other arguments, in the kernel's order or by
@@ -107,6 +109,8 @@ class Kernel:
         """
         refuse_tracers(self._title)
         names = tuple(values)
+        if isinstance(threads, Grid):
+            return functools.partial(self._launch_with, threads, values)
         make, pack = self._binders.get(names) or self._binders.setdefault(names, self._generate_trusting(_BOUND, names))
         try:
             fixed = pack(*[0 if value is None else value for value in values.values()])
@@ -132,6 +136,18 @@ class Kernel:
         rows = max(-(-threads // (self.block * width)), 1)
         return -(-threads // (self.block * rows)), rows
 
+    def _launch_with(self, grid: Grid, values: dict[str, Any], *others: Any) -> None:
+        rest = iter(others)
+        self.launch(grid, *[values[p.name] if p.name in values else next(rest) for p in self.signature.parameters])
+
+    def _launch_grid(self, grid: Grid, pointers: Any) -> None:
+        x, y, z, shared_bytes = grid
+        width, height = self._max_grid
+        if not (0 <= x <= width and 0 <= y <= height and 0 <= z <= height):
+            raise LaunchError(f"{self._title}: a grid has 0 to {(width, height, height)} blocks, got {(x, y, z)}")
+        if x and y and z:
+            self._launcher(x, y, pointers, z, shared_bytes)
+
     def _generate_checked(self) -> Callable[..., None]:
         parameters, device = self.signature.parameters, self._device
         elsewhere = "is_cpu is False" if device.type == "cpu" else f"get_device() != {device.index}"
@@ -153,6 +169,8 @@ class Kernel:
             "PackingError": struct.error,
             "launcher": self._launcher,
             "grid": self._grid,
+            "Grid": Grid,
+            "launch_grid": self._launch_grid,
             "is_deterministic": torch.are_deterministic_algorithms_enabled,
             "ordered": self._ordered,
             "refuse_tracers": refuse_tracers,

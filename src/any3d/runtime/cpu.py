@@ -5,6 +5,7 @@ import ctypes
 import functools
 import itertools
 import os
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -22,12 +23,13 @@ from any3d.runtime.source import Source, expand_includes
 _CHUNKS_PER_THREAD = 16
 _SOLO_SECONDS = 100e-6  # about what it costs to wake another thread and wait for it
 _FORWARD, _REVERSE = -1, -2
+_DYNAMIC_SHARED_LOCK = threading.Lock()  # each library has that memory once, and not once for each thread
 
 
 class _Grid(ctypes.Structure):
     """Mirrors `any3d::Grid` in include/cpu_launch.h."""
 
-    _fields_ = tuple((name, ctypes.c_int64) for name in ("width", "height", "chunk", "next"))
+    _fields_ = tuple((name, ctypes.c_int64) for name in ("width", "height", "depth", "chunk", "next"))
 
 
 class CpuBackend(Backend):
@@ -49,23 +51,31 @@ class CpuBackend(Backend):
         entries = {name: getattr(library, f"any3d_{name}") for name in source.signatures}
         if wave == 1:
             return {name: functools.partial(_run_loops, entry) for name, entry in entries.items()}
-        return {name: self._wave_launcher(name, entry, wave, source.block) for name, entry in entries.items()}
+        find_shared = getattr(library, "any3d_dynamic_shared", None)
+        if find_shared:
+            find_shared.restype = ctypes.c_void_p
+        shared = ctypes.c_void_p(find_shared() if find_shared else None)
+        return {name: self._wave_launcher(name, entry, wave, source.block, shared) for name, entry in entries.items()}
 
-    def _wave_launcher(self, name: str, entry: Any, wave: int, block: int) -> Launcher:
-        run_waves = _wave_scheduler()
+    def _wave_launcher(self, name: str, entry: Any, wave: int, block: int, shared: ctypes.c_void_p) -> Launcher:
+        run_waves, alone = _wave_scheduler(), _DYNAMIC_SHARED_LOCK if shared else contextlib.nullcontext()
 
-        def launch(width: int, height: int, arguments: Any) -> None:
+        def launch(width: int, height: int, arguments: Any, depth: int = 1, shared_bytes: int = 0) -> None:
             fault, order = ctypes.create_string_buffer(1024), ctypes.c_int64(next(self._orders))
-            if run_waves(entry, arguments, width, height, block, wave, order, fault, len(fault)):
-                raise LaunchError(f"kernel {name}, with {wave} lanes to a wave: {fault.value.decode()}")
+            shape = width, height, depth, block, wave
+            with alone:
+                if run_waves(entry, arguments, *shape, order, shared, shared_bytes, fault, len(fault)):
+                    raise LaunchError(f"kernel {name}, with {wave} lanes to a wave: {fault.value.decode()}")
 
         return launch
 
 
-def _run_loops(entry: Callable[..., None], width: int, height: int, arguments: Any) -> None:
+def _run_loops(
+    entry: Callable[..., None], width: int, height: int, arguments: Any, depth: int = 1, shared_bytes: int = 0
+) -> None:
     """Threads claim chunks of the grid from a shared counter. ctypes releases the GIL while they do."""
-    blocks, threads = width * height, torch.get_num_threads()
-    grid = _Grid(width, height, -(-blocks // (threads * _CHUNKS_PER_THREAD)), 0)
+    blocks, threads = width * height * depth, torch.get_num_threads()
+    grid = _Grid(width, height, depth, -(-blocks // (threads * _CHUNKS_PER_THREAD)), 0)
     work = functools.partial(entry, arguments, ctypes.byref(grid))
     everything = threads * _CHUNKS_PER_THREAD
 

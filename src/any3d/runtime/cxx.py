@@ -36,10 +36,10 @@ class CpuTarget(Target):
     @classmethod
     def suiting(cls, source: Source) -> "CpuTarget":
         """The fastest way in which the source's kernels are right."""
-        return cls(1 if source.generic else 32)
+        return cls(1 if source.generic or source.is_independent else 32)
 
     def block_size(self, source: Source) -> int:
-        return 1 if self.wave == 1 else source.block
+        return 1 if self.wave == 1 and (source.generic or not source.is_independent) else source.block
 
     def epilogue(self, source: Source) -> str:
         entries = ['#line 1 "generated entry points"']

@@ -56,21 +56,27 @@ class GpuBackend(Backend):
     def allow_shared(self, function: ctypes.c_void_p, size: int) -> None:
         """Called before a kernel is launched with `size` bytes of shared memory."""
 
-    def _launcher(self, name: str, function: ctypes.c_void_p, block: int, shared: int) -> Launcher:
+    def _launcher(self, name: str, function: ctypes.c_void_p, block: int, declared: int) -> Launcher:
         launch_kernel, current_stream, is_current = self._launch_kernel, self._current_stream, self.is_current
+        allowed = declared
 
-        def launch(width: int, height: int, arguments: Any) -> None:
+        def launch(width: int, height: int, arguments: Any, depth: int = 1, shared: int = declared) -> None:
+            nonlocal allowed
+            if shared > allowed:
+                with self.made_current():
+                    self.allow_shared(function, shared)
+                allowed = shared
             handle = current_stream(self.index)
             stream = ctypes.c_void_p(handle) if handle else None
             if is_current():
-                status = launch_kernel(function, width, height, 1, block, 1, 1, shared, stream, arguments, None)
+                status = launch_kernel(function, width, height, depth, block, 1, 1, shared, stream, arguments, None)
             else:
                 with self.made_current():
-                    status = launch_kernel(function, width, height, 1, block, 1, 1, shared, stream, arguments, None)
+                    status = launch_kernel(function, width, height, depth, block, 1, 1, shared, stream, arguments, None)
             if status:
                 raise LaunchError(
-                    f"kernel {name} did not launch on GPU {self.index} with {width} x {height} blocks of {block} "
-                    f"threads: {self.error_text(status)}"
+                    f"kernel {name} did not launch on GPU {self.index} with {width} x {height} x {depth} blocks of "
+                    f"{block} threads: {self.error_text(status)}"
                 )
 
         return launch

@@ -31,6 +31,8 @@ class Source:
     """The sets of compile-time parameters that are compiled ahead of time."""
     shared_bytes: int = 0
     """Shared memory that is asked for at the launch, as Triton's kernels do, instead of being declared."""
+    is_independent: bool = False
+    """Whether no thread works with another, so that the CPU may run each block's threads one after the other."""
 
 
 def read_source(path: Path) -> Source:

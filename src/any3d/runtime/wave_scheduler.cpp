@@ -91,21 +91,28 @@ class Scheduler {
   char* fault;
   int fault_bytes;
 
-  bool run_grid(u32 width, u32 height) {
+  bool run_grid(Index grid, Segment dynamic) {
     if (!grow()) return fail("there is no memory for the lanes' stacks");
     const Segment shared = segment_around(entry(arguments, nullptr));
     random = order;
-    const Order blocks = next_order((i64)width * height);
+    const Order blocks = next_order((i64)grid.x * grid.y * grid.z);
+    if (dynamic.start) memset(dynamic.start, 0xff, DYNAMIC_SHARED_ROOM);
     for (i64 i = 0; i < blocks.count; i++) {
       memset(shared.start, 0xff, shared.bytes);
+      if (dynamic.start) memset(dynamic.start, 0xff, dynamic.bytes);
       block_number = blocks[i];
+      const i64 row = block_number / grid.x;
+      const Index place = {(u32)(block_number % grid.x), (u32)(row % grid.y), (u32)(row / grid.y)};
       for (int thread = 0; thread < block; thread++) {
-        const Index place = {(u32)(block_number % width), (u32)(block_number / width), 0};
-        static_cast<Lane&>(fibers[thread]) = {{(u32)thread, 0, 0}, place, {width, height, 1}, meet};
+        static_cast<Lane&>(fibers[thread]) = {{(u32)thread, 0, 0}, place, grid, meet};
         fibers[thread].state = State::Fresh;
       }
       if (!run_block()) return false;
     }
+    for (size_t byte = dynamic.bytes; dynamic.start && byte < DYNAMIC_SHARED_ROOM; byte++)
+      if (dynamic.start[byte] != (char)0xff)
+        return fail("a block wrote byte %zu of its extern __shared__ memory, and shared_bytes is %zu", byte,
+                    dynamic.bytes);
     return true;
   }
 
@@ -125,9 +132,11 @@ class Scheduler {
 
   bool run_block() {
     for (;;) {
-      const Order waves = next_order(block / wave);
-      for (int i = 0; i < waves.count; i++)
-        if (!run_wave(fibers + waves[i] * wave)) return false;
+      const Order waves = next_order((block + wave - 1) / wave);
+      for (int i = 0; i < waves.count; i++) {
+        const int first = waves[i] * wave;
+        if (!run_wave(fibers + first, block - first < wave ? block - first : wave)) return false;
+      }
       const Fiber* waiting = first_waiting(fibers, block);
       if (!waiting) return true;
       if (!all_present(*waiting, fibers, block)) return false;
@@ -135,19 +144,20 @@ class Scheduler {
     }
   }
 
-  // Runs until each lane has returned or waits at a barrier.
-  bool run_wave(Fiber* lanes) {
+  // Runs until each lane has returned or waits at a barrier. A block's last wave may lack lanes, which read as poison.
+  bool run_wave(Fiber* lanes, int count) {
     for (;;) {
-      const Order turns = next_order(wave);
-      for (int i = 0; i < wave; i++) enter(lanes[turns[i]]);
-      const Fiber* waiting = first_waiting(lanes, wave);
+      const Order turns = next_order(count);
+      for (int i = 0; i < count; i++) enter(lanes[turns[i]]);
+      const Fiber* waiting = first_waiting(lanes, count);
       if (!waiting) return true;
-      if (!all_present(*waiting, lanes, wave)) return false;
+      if (!all_present(*waiting, lanes, count)) return false;
       if (waiting->meeting == Meeting::Barrier) return true;
       u64 votes = 0;
-      for (int lane = 0; lane < wave; lane++) votes |= (u64)(lanes[lane].value != 0) << lane;
-      for (int lane = 0; lane < wave; lane++) {
-        lanes[lane].result = waiting->meeting == Meeting::Vote ? votes : lanes[lanes[lane].source].value;
+      for (int lane = 0; lane < count; lane++) votes |= (u64)(lanes[lane].value != 0) << lane;
+      for (int lane = 0; lane < count; lane++) {
+        const int source = lanes[lane].source;
+        lanes[lane].result = waiting->meeting == Meeting::Vote ? votes : source < count ? lanes[source].value : ~0u;
         lanes[lane].state = State::Resumable;
       }
     }
@@ -258,11 +268,11 @@ Scheduler& this_threads_scheduler() {
 }  // namespace
 
 // `order` is FORWARD, REVERSE or a seed. Returns nonzero, with the reason in `fault`, if the kernel broke a rule.
-ANY3D_EXPORT int any3d_run_waves(Entry entry, void** arguments, u32 width, u32 height, int block, int wave, i64 order,
-                                 char* fault, int fault_bytes) {
+ANY3D_EXPORT int any3d_run_waves(Entry entry, void** arguments, u32 width, u32 height, u32 depth, int block, int wave,
+                                 i64 order, char* shared, int shared_bytes, char* fault, int fault_bytes) {
   Scheduler& scheduler = this_threads_scheduler();
   scheduler.entry = entry, scheduler.arguments = arguments;
   scheduler.block = block, scheduler.wave = wave, scheduler.order = order;
   scheduler.fault = fault, scheduler.fault_bytes = fault_bytes;
-  return !scheduler.run_grid(width, height);
+  return !scheduler.run_grid({width, height, depth}, {shared, (size_t)shared_bytes});
 }

@@ -31,10 +31,10 @@ class EmulatedBackend(Backend):
         }
 
     def _launcher(self, image, descriptor, record, source):
-        def launch(width, height, pointers):
-            arguments = pack_arguments(record, pointers, (width, height, 1), (source.block, 1, 1))
+        def launch(width, height, pointers, depth=1, shared_bytes=source.shared_bytes):
+            arguments = pack_arguments(record, pointers, (width, height, depth), (source.block, 1, 1))
             addresses = image.ctypes.data + descriptor, arguments.ctypes.data
-            dispatch(self.arch, *addresses, (width, height), source.block, source.shared_bytes)
+            dispatch(self.arch, *addresses, (width, height, depth), source.block, shared_bytes)
 
         return launch
 

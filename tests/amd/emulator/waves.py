@@ -11,6 +11,7 @@ from test.mockgpu.amd import emu
 from amd.emulator import instructions
 
 MAX_STEPS = 5_000_000
+ONE_OVER_TWO_PI = 248
 PRELOAD_PROLOGUE_BYTES = 256
 WAVE_IN_GROUP_REGISTER = 116  # ttmp8 on RDNA4, from bit 25 up
 
@@ -40,14 +41,16 @@ def dispatch(arch, descriptor, arguments, grid, block, shared_bytes, memory=0):
         user += struct.unpack(f"<{words}I", ctypes.string_at(memory + arguments + 4 * (preload >> 7), 4 * words))
         entry += PRELOAD_PROLOGUE_BYTES
 
-    for y, x in itertools.product(range(grid[1]), range(grid[0])):
+    for z, y, x in itertools.product(*map(range, (*grid, 1)[2::-1])):
         instructions.LDS[: lds_bytes + shared_bytes] = 0xFF
         waves = []
         for first in range(0, block, lanes):
             shape = first, block, block, 1, 1
             state = emu._init_wave(
-                descriptor + entry, *shape, arguments, resources, scratch_bytes, family, x, y, 0, user, lanes
+                descriptor + entry, *shape, arguments, resources, scratch_bytes, family, x, y, z, user, lanes
             )
+            # The emulator keeps a hardware register, which no kernel of ours reads, in the place of this constant.
+            state._write_sgpr(ONE_OVER_TWO_PI, emu.F32_INLINE[ONE_OVER_TWO_PI])
             if family == "rdna4":
                 state._write_sgpr(WAVE_IN_GROUP_REGISTER, first // lanes << 25)
             waves.append(Wave(state, family, scratch_bytes * lanes, memory))

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from any3d.port import support
 from any3d.port.check.recipes import recipes_of
-from any3d.port.syntax import SourceFile
+from any3d.port.libraries import is_vendored
+from any3d.port.scripts import is_build_script
+from any3d.port.syntax import SourceFile, included_names
 from any3d.runtime import host
 
 # By the names of AMD's repository for Debian and Ubuntu. The others end in -devel.
@@ -29,13 +31,15 @@ _PACKAGES = {
 
 
 class Advice(NamedTuple):
-    command: str
-    """To be run in the tree."""
+    command: str | None
+    """To be run in the tree. There is none for a tree that only CMake builds."""
     packages: list[str]
 
 
 def build_advice(files: Mapping[str, bytes], archs: Sequence[str]) -> Advice:
-    return Advice(_command(files, archs), _packages(files))
+    has_cmake = any(posixpath.basename(path) == "CMakeLists.txt" and not is_vendored(path) for path in files)
+    has_script = any(map(is_build_script, files, files.values()))
+    return Advice(None if has_cmake and not has_script else _command(files, archs), _packages(files))
 
 
 def _command(files: Mapping[str, bytes], archs: Sequence[str]) -> str:
@@ -58,6 +62,6 @@ def _packages(files: Mapping[str, bytes]) -> list[str]:
     if host.IS_WINDOWS:
         return ["rocm[devel], from the index of your PyTorch, with Visual Studio's C++ tools"]
     sources = (SourceFile(path, data) for path, data in files.items() if not path.startswith(f"{support.FOLDER}/"))
-    names = {name for file in sources if file.is_code for _, name in file.includes()}
+    names = {name for file in sources if file.is_code for name in included_names(file.data)}
     needed = (group for start, group in _PACKAGES.items() if any(re.match(start, name) for name in names))
     return [*_ALWAYS, *sorted({package for group in needed for package in group})]

@@ -15,6 +15,7 @@ from any3d.port.check.hipcc import ENVIRONMENT
 from any3d.port.check.recipes import Recipe, recipes_of
 from any3d.port.check.results import HOST, Compiled
 from any3d.port.check.values import ROOT
+from any3d.port.porter import progress
 from any3d.port.rules.flags import nvcc_only
 
 _MOST_JOBS = 8  # a source that includes PyTorch's headers takes about 2 GB
@@ -46,7 +47,8 @@ def compile_all(request: Request) -> list[Compiled]:
         recipes = enumerate(recipes_of(request.files))
         jobs = [job for i, recipe in recipes for job in _jobs(request, recipe, folder / f"{i}/tree", headers)]
         with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_JOBS)) as pool:
-            return list(pool.map(lambda job: job if isinstance(job, Compiled) else _run(job), jobs))
+            results = pool.map(lambda job: job if isinstance(job, Compiled) else _run(job), jobs)
+            return list(progress(results, "compiling", len(jobs)))
 
 
 def _jobs(request: Request, recipe: Recipe, tree: Path, headers: list[str]) -> Iterator[_Job | Compiled]:

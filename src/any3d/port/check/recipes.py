@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 from any3d.port import support
 from any3d.port.check.values import ROOT, UNKNOWN, Call, builder_calls
 from any3d.port.inserted.flags import _any3d_hipcc_flags
+from any3d.port.libraries import is_vendored
 from any3d.port.scripts import Script, is_build_script
-from any3d.port.syntax import Project, SourceFile
-
-_SOURCE_SUFFIXES = ".cu", ".cpp", ".cc", ".cxx"
+from any3d.port.syntax import SOURCE_SUFFIXES, Project, SourceFile, included_names
 
 
 class Recipe(NamedTuple):
@@ -106,16 +105,17 @@ def _is_plain(given: Any) -> bool:
 
 
 def _all_sources(files: Mapping[str, bytes], folder: str) -> list[str]:
-    """Those that no other file includes, outside the folders that hipify leaves alone."""
+    """Those that no other file includes, outside the folders of vendored libraries."""
     project = Project({path: SourceFile(path, data) for path, data in files.items()})
-    names = ((file, name) for file in project.code() for _, name in file.includes())
+    names = ((file, name) for file in project.code() for name in included_names(file.data))
     included = {other.path for file, name in names for other in project.resolve(file, name)}
     return sorted(
         path
         for path in files.keys() - included
-        if path.endswith(_SOURCE_SUFFIXES)
+        if path.endswith(SOURCE_SUFFIXES)
         and PurePosixPath(path).is_relative_to(folder)
-        and not {"third_party", "build", support.FOLDER} & set(path.split("/"))
+        and not {"build", support.FOLDER} & set(path.split("/"))
+        and not is_vendored(path.removeprefix(f"{folder}/"))
     )
 
 

@@ -1,4 +1,4 @@
-"""Build scripts: nvcc's flags, headers that hipify would skip, and tests for a toolkit. For NVIDIA nothing changes."""
+"""Build scripts: nvcc's flags, headers that hipify would skip, and tests for a toolkit. NVIDIA keeps its flags."""
 
 import ast
 import re
@@ -10,14 +10,14 @@ from any3d.port.changes import Edit, Finding
 from any3d.port.inserted import flags, headers
 from any3d.port.reach import is_renamed, reached
 from any3d.port.scripts import BUILDERS, CPP_EXTENSION, Script, is_build_script
-from any3d.port.syntax import Project, SourceFile
+from any3d.port.syntax import SOURCE_SUFFIXES, Project, SourceFile
 
-_SOURCE_SUFFIXES = ".cu", ".cpp", ".cc", ".cxx", ".c"
 _SEEN_BY_HIPIFY = ".cu", ".cuh", ".c", ".cc", ".cpp", ".h", ".hpp"
 _SEPARATE_LINKING = re.compile(r"--?(rdc|relocatable-device-code)([= ]true)?|--?(dc|device-c|dlink|device-link|dlto)")
 _NVIDIA_LIBRARY = re.compile(
     r"(?:-l)?(cuda|cudart|cudadevrt|cublas|cublasLt|cusparse|cusolver|curand|cufft|cudnn|nvrtc)"
 )
+_OLD_STANDARD = re.compile(rb"""(?<=["'\s])(?:--?std=|/std:)(?:c|gnu)\+\+(98|03|0x|11|1y|14)\b""")
 _LINK_OPTIONS = "libraries", "extra_link_args", "extra_ldflags"
 _CMAKE_CUDA = re.compile(rb"(?im)^[ \t]*(project|enable_language|find_package)\s*\([^)]*\bCUDA")
 
@@ -43,7 +43,7 @@ def rewrite(file: SourceFile, project: Project) -> Iterator[Edit | Finding]:
             yield from _wrap(script, builders, headers, "_any3d_headers", "files that hipify skips or misreads")
         yield from _toolkit_tests(script)
         yield from _linking(script)
-        yield from _old_standards(script)
+        yield from _old_standards(script, file.data)
 
 
 def nvcc_only(given: Sequence[str]) -> list[str]:
@@ -67,7 +67,7 @@ def _needs_translation(text: str, project: Project) -> bool:
 def _hipify_falls_short(script: Script, project: Project) -> bool:
     if not all(_is_plain_utf8(file.data) for file in project.code()):
         return True
-    sources = (file for file in project.code() if file.path.endswith(_SOURCE_SUFFIXES))
+    sources = (file for file in project.code() if file.path.endswith((*SOURCE_SUFFIXES, ".c")))
     included = {other for file in sources for other in reached(file, project) - {file} if is_renamed(other, project)}
     is_loaded = bool(script.uses(f"{CPP_EXTENSION}.load"))
     return any(is_loaded or not other.path.endswith(_SEEN_BY_HIPIFY) for other in included)
@@ -146,7 +146,8 @@ def _linking(script: Script) -> Iterator[Finding]:
             )
 
 
-def _old_standards(script: Script) -> Iterator[Finding]:
+def _old_standards(script: Script, data: bytes) -> Iterator[Edit]:
+    """PyTorch's headers have needed C++17 since 2.1, on NVIDIA too."""
     for node in _strings(script):
-        if re.fullmatch(r"--?std=(c|gnu)\+\+1[14]", str(node.value)):
-            yield Finding(script.start(node), "PyTorch's headers need a later C++: remove this flag")
+        for found in _OLD_STANDARD.finditer(data, script.start(node), script.end(node)):
+            yield Edit(*found.span(1), "17", "old C++ standards")

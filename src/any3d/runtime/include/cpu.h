@@ -1,6 +1,7 @@
 // The part of HIP that kernels use, for GCC and Clang, with no system header.
 #include "cpu_launch.h"
 
+#define ANY3D_ON_CPU
 #define KERNEL static inline void
 #define DEVICE inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")

@@ -21,8 +21,11 @@ struct Index {
 
 // A launch as plain loops. Threads claim `chunk` blocks at a time by advancing `next`.
 struct Grid {
-  i64 width, height, chunk, next;
+  i64 width, height, depth, chunk, next;
 };
+
+// Twice what a launch may ask for, so that the scheduler can see a write past the end.
+constexpr int DYNAMIC_SHARED_ROOM = 128 << 10;
 
 enum class Meeting { Vote, Shuffle, WaveSync, Barrier };
 

@@ -1,5 +1,9 @@
 // What a user's kernel has beyond the prelude: 16-bit floats, and the names of plain HIP on every platform.
 
+#ifdef ANY3D_ON_CPU
+#include "cpu_intrinsics.h"
+#endif
+
 // Types for storage. Arithmetic on them happens in float.
 struct f16 {
   u16 bits;

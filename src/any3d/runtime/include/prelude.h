@@ -10,7 +10,7 @@ typedef u64 LaneMask;
 typedef u32 LaneMask;
 #endif
 
-constexpr int WAVES_PER_BLOCK = BLOCK / WAVE;
+constexpr int WAVES_PER_BLOCK = (BLOCK + WAVE - 1) / WAVE;
 
 // A launch that is too long for one row of the grid is folded into several.
 DEVICE i64 block_index() { return (i64)blockIdx.y * gridDim.x + blockIdx.x; }

@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tree_sitter import Node
@@ -48,7 +48,11 @@ class Definitions:
         self._named = defaultdict[str, list[Definition]](list)
         self._bodies = defaultdict[SourceFile, list[tuple[Definition, range]]](list)
         self._files = list(project.code())
+        self._mentions = defaultdict[str, list[SourceFile]](list)
+        self._around = functools.cache(self._find_around)
         for file in self._files:
+            for text in names_in(file):
+                self._mentions[text].append(file)
             for node in file.nodes("function_definition", "preproc_def", "preproc_function_def"):
                 if (name := last_name(node)) and is_compiled_for_rocm(file, node.start_byte):
                     self._named[file.text(name)].append(definition := Definition(file, node))
@@ -69,26 +73,27 @@ class Definitions:
             word for file in self._files for word in words(file, filter(is_name, names_in(file))) if is_sought(word)
         }
         found = {each for word in sought for each in self._around(word)}
-        stack = list(found)
+        stack, followed = list(found), set[tuple[str, SourceFile, bool]]()
         while stack:
-            users = self._users(stack.pop()) - found
+            users = set(self._users(stack.pop(), followed)) - found
             found |= users
             stack += users
         return found
 
-    def _users(self, used: Definition) -> set[Definition]:
+    def _users(self, used: Definition, followed: set[tuple[str, SourceFile, bool]]) -> Iterator[Definition]:
+        """A name may have hundreds of overloads, so its uses in each file are `followed` only once."""
         if "__global__" in used.head:
-            return set()
+            return
         name = used.file.text(last_name(used.node) or used.node)
-        uses = (word for file in self._files if used in self.named(name, file) for word in words(file, [name]))
-        return {
-            each
-            for word in uses
-            if not used.is_function or word.at(1).text in ("(", "<")
-            for each in self._around(word)
-        }
+        homes = {each.file for each in self._named[name]}
+        for file in self._mentions[name]:
+            if (file is used.file or file not in homes) and (name, file, used.is_function) not in followed:
+                followed.add((name, file, used.is_function))
+                for word in words(file, [name]):
+                    if not used.is_function or word.at(1).text in ("(", "<"):
+                        yield from self._around(word)
 
-    def _around(self, word: Word) -> list[Definition]:
+    def _find_around(self, word: Word) -> list[Definition]:
         """Those that have the word in their bodies."""
         found = [each for each, body in self._bodies[word.file] if word.start in body]
         return found if is_compiled_for_rocm(word.file, word.start) else []

@@ -12,18 +12,17 @@ from any3d.port import support
 from any3d.port.changes import Edit
 from any3d.port.conditions import needs_porting
 from any3d.port.reach import is_renamed, reached
-from any3d.port.syntax import Project, SourceFile, walk
+from any3d.port.syntax import SOURCE_SUFFIXES, Project, SourceFile, walk
 from any3d.port.words import type_of, words
 
 _HEADER = "narrowing.h"
-_SOURCE_SUFFIXES = ".cu", ".cpp", ".cc", ".cxx"
 _SIGNED = {"int", "short", "long", "int32_t", "int64_t"}
 _TAKE_SIZES = {"empty", "zeros", "ones", "full", "view", "reshape", "expand", "resize_"}
 
 
 def rewrite(file: SourceFile, project: Project) -> Iterator[Edit]:
     """In the source, so that it holds for all that the source includes."""
-    is_candidate = file.path.endswith(_SOURCE_SUFFIXES) and _HEADER not in support.headers_of(file)
+    is_candidate = file.path.endswith(SOURCE_SUFFIXES) and _HEADER not in support.headers_of(file)
     if not is_candidate or not is_renamed(file, project) or _is_program(file):
         return
     if any(map(_may_narrow, reached(file, project))):

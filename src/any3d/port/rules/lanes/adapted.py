@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from any3d.port.changes import Finding
 from any3d.port.conditions import is_written_for_rocm, needs_porting
 from any3d.port.rules.lanes.intrinsics import MASKED, OF_CUDA, SIZES
-from any3d.port.syntax import Project, SourceFile
+from any3d.port.syntax import Project, SourceFile, follow
 from any3d.port.words import Word, names_in, words
 
 _WIDTH_NAME = re.compile(r"(?i)warp|wave|lanes")
@@ -37,17 +37,10 @@ def _adapted_files(project: Project) -> dict[SourceFile, str]:
     places = {file: place for file in project.code() if (place := _first_use_of_the_wave(file))}
     adapted = dict(places)
     for file in project.code() if places else ():
-        unit = _with_includes(file, project)
+        unit = follow([file], project.included)
         if place := next((places[each] for each in unit if each in places), None):
             adapted = dict.fromkeys(unit, place) | adapted
     return adapted
-
-
-def _with_includes(file: SourceFile, project: Project) -> list[SourceFile]:
-    unit = [file]
-    for each in unit:
-        unit += {other: 0 for _, name in each.includes() for other in project.resolve(each, name) if other not in unit}
-    return unit
 
 
 def _first_use_of_the_wave(file: SourceFile) -> str | None:
