@@ -23,7 +23,8 @@ class Rows(NamedTuple):
 
     def columns(self, width: int, skip: int | np.ndarray = 0, missing: float = np.nan) -> np.ndarray:
         """[rows, width]: the values of each row after the first `skip`, and `missing` where it has no more."""
-        found, first, left = np.full((len(self.counts), width), missing), self.starts() + skip, self.counts - skip
+        found = np.full((len(self.counts), width), missing, np.float64)
+        first, left = self.starts() + skip, self.counts - skip
         for column in range(width):
             found[left > column, column] = self.values[first[left > column] + column]
         return found

@@ -116,3 +116,23 @@ def test_other_formats_are_read_or_name_their_extra(kind, read, monkeypatch):
 def test_a_refusal_names_its_cause(name, data, message, read):
     with pytest.raises(ValueError, match=message):
         read(name, data)
+
+
+@pytest.mark.parametrize("kind", ["obj", "ply", "glb"])
+def test_what_another_library_writes_comes_back_with_every_digit(kind, read):
+    rng = np.random.default_rng(0)
+    points, uv, faces = rng.normal(size=(30, 3)), rng.uniform(-1, 2, (30, 2)), rng.permutation(30).reshape(10, 3)
+    normals = trimesh.unitize(rng.normal(size=(30, 3)))
+    visual = trimesh.visual.TextureVisuals(uv)
+    mesh = trimesh.Trimesh(points, faces, vertex_normals=normals, visual=visual, process=False)
+    (part,) = read(
+        f"a.{kind}", mesh.export(file_type=kind, **({"include_normals": True} if kind != "ply" else {}))
+    ).parts
+    for found, wanted in (part.corners, points), (part.uv_sets[0], uv), (part.normals, normals):
+        np.testing.assert_allclose(found, wanted[faces], atol=1e-6)
+
+
+def test_what_pycollada_passes_over_is_named(read):
+    data = trimesh.creation.box().export(file_type="dae")
+    with pytest.raises(ValueError, match=r"pycollada leaves out: .*Corrupted float"):
+        read("a.dae", data.replace(b"0.5", b"0,5"))

@@ -70,7 +70,7 @@ class UserSource:
         ]
         headers = [expand_includes(INCLUDE_DIR / "custom.h")]
         if has_grid := has_grid or "ANY3D_DYNAMIC_SHARED" in self.code:
-            x, y, *_ = *(block or ["BLOCK"]), 1
+            x, y = (*block, 1)[:2] if block else ("BLOCK", 1)
             headers += [f"#define ANY3D_BLOCK_X {x}\n#define ANY3D_BLOCK_Y {y}"]
             headers += [expand_includes(INCLUDE_DIR / "custom_grid.h")]
         source = parse_source(self.path, "\n".join([*headers, *lines, self._text]), types)

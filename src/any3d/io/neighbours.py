@@ -13,8 +13,9 @@ def find_named_file(folder: Path, name: str) -> Path | None:
     """Names written on Windows have backslashes and any letter case, and often the folders of another machine."""
     parts = name.strip().strip('"').replace("\\", "/").split("/")
     try:
-        if os.path.isfile(exact := folder / "/".join(parts)):
-            return exact
+        for exact in folder / name, folder / "/".join(parts):
+            if os.path.isfile(exact):
+                return exact
         tails = (_in_any_case(folder, parts[first:]) for first in range(max(len(parts) - 4, 0), len(parts)))
         return next(filter(None, tails), None)
     except (OSError, ValueError):  # a name that no file can have

@@ -35,6 +35,8 @@ def read_other(data: bytes, neighbours: Neighbours) -> list[Part]:
         ]
     except Exception as error:  # trimesh lets whatever a damaged file provokes escape
         raise ValueError(str(error) if type(error) is ValueError else f"{type(error).__name__}: {error}") from None
+    if kind in ("dae", "zae") and (fault := _first_fault(text)):
+        neighbours.warn(f"{neighbours.path} has parts that pycollada leaves out: {fault}")
     for pattern, what in _NOT_READ.items():
         if re.search(pattern, text):
             neighbours.pass_over(what)
@@ -46,6 +48,17 @@ def read_other(data: bytes, neighbours: Neighbours) -> list[Part]:
     check_size(sum(len(each.faces) for _, each in meshes))
     materials = {id(each): _material(getattr(each.visual, "material", None)) for _, each in meshes}
     return [_part(each, upright @ matrix, materials[id(each)]) for matrix, each in meshes]
+
+
+def _first_fault(text: bytes) -> str | None:
+    """trimesh has pycollada pass over them without a word."""
+    import collada
+
+    try:
+        faults = collada.Collada(io.BytesIO(text), ignore=[collada.DaeError], aux_file_loader=lambda _: b"").errors
+    except Exception as error:  # as for trimesh
+        faults = [error]
+    return str(faults[0])[:200] if faults else None
 
 
 def _markup(data: bytes) -> bytes:

@@ -20,7 +20,14 @@ _HONOURED = {
     *("KHR_texture_transform", "KHR_materials_pbrSpecularGlossiness", "KHR_node_visibility"),
     *("KHR_lights_punctual", "KHR_xmp_json_ld"),  # these two say nothing about the surface
 }
-_ONLY_LOOKS = "KHR_materials_", "KHR_texture_basisu", "MSFT_texture_dds", "KHR_animation_pointer", "EXT_lights_"
+_ONLY_LOOKS = (
+    "KHR_materials_",
+    "KHR_technique",
+    "KHR_texture_basisu",
+    "MSFT_texture_dds",
+    "KHR_animation_pointer",
+    "EXT_lights_",
+)
 
 
 class Primitive(NamedTuple):
