@@ -20,7 +20,7 @@ from any3d import image, mesh, splat
 from any3d.mesh import shapes
 
 DEGREE = 3
-RATES = {"means": 4e-4, "quats": 2e-3, "log_scales": 1e-2, "logits": 5e-2, "first": 5e-2, "further": 5e-4}
+RATES = {"means": 8e-4, "quats": 1e-2, "log_scales": 2e-2, "logits": 5e-2, "first": 5e-2, "further": 5e-4}
 
 
 class View(NamedTuple):

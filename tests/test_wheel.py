@@ -33,4 +33,4 @@ def test_all_that_an_install_brings_is_free_for_commercial_use():
         seen[name] = about.get("License-Expression") or " ".join(classifiers) or about.get("License", "")
         needs = map(Requirement, about.get_all("Requires-Dist", []))
         pending += [n.name for n in needs if n.name not in seen and (not n.marker or n.marker.evaluate({"extra": ""}))]
-    assert len(seen) > 1 and not {name for name in seen if not re.search(r"\b(MIT|BSD|Apache|HPND)\b", seen[name])}
+    assert len(seen) > 1 and not {name for name in seen if not re.search(r"\b(MIT|ISC|BSD|Apache|HPND)\b", seen[name])}

@@ -148,7 +148,7 @@ def test_the_runtimes_errors_are_named_and_not_left_for_pytorch_to_find(hip, pro
     launch = backend.load(source, backend.target(source).build(source, {}))["mixed"]
     values = (ctypes.c_uint64 * 8)()
     with pytest.raises(
-        LaunchError, match=r"kernel mixed did not launch on GPU 0 with 1 x 70000 blocks.*hipErrorInvalid"
+        LaunchError, match=r"kernel mixed did not launch on GPU 0 with 1 x 70000 x 1 blocks.*hipErrorInvalid"
     ):
         launch(1, 70_000, (ctypes.c_void_p * 8)(*[ctypes.addressof(values)] * 8))
     assert hip.library.hipGetLastError() == 0

@@ -135,15 +135,20 @@ print(libraries.find_library("hiprtc"), rtc.HipTarget("gfx1100").build(source, s
     assert run.stdout.split() == [str(tmp_path / "libhiprtc.so"), repr(b"\x7fELF")], run.stderr
 
 
-def test_16_bit_floats_compile_without_a_toolkits_headers(tmp_path, monkeypatch):
+def test_16_bit_floats_and_a_shaped_launch_compile_without_a_toolkits_headers(tmp_path, monkeypatch):
     for name in ("ROCM_PATH", "HIP_PATH", "CUDA_HOME", "CUDA_PATH", "CPATH", "CPLUS_INCLUDE_PATH"):
         monkeypatch.delenv(name, raising=False)
     script = """
 import pathlib, sys
 from any3d.custom.user_source import UserSource
 from any3d.runtime import catalog
-text = "KERNEL k(f16* x, bf16* y) { const float sum = *x + *y; *x = sum, *y = sum; }"
-source = UserSource(pathlib.Path("k.hip"), text, None).specialised({})
+text = '''KERNEL k(f16* x, bf16* y) {
+  extern __shared__ float tile[];
+  tile[threadIdx.y] = __saturatef(*x + *y);
+  __syncthreads();
+  *x = tile[blockIdx.z], *y = tile[thread_index()];
+}'''
+source = UserSource(pathlib.Path("k.hip"), text).specialised({}, (8, 4), True)
 for arch in sys.argv[1:]:
     target = catalog.target_named(arch, source)
     print(target.build(source, {})[:4], [each for each in target.options if each.startswith(("-I", "--include"))])"""

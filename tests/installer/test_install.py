@@ -50,12 +50,14 @@ def install(tmp_path):
 
 
 def test_pytorch_is_kept_pins_are_honoured_and_cuda_stays_out_of_dependencies_too(install):
-    done, installed = install("torch==2.1.0\nnumpy<2\nhelper\nfused-ssim\n")
+    done, installed = install("torch==2.1.0\nnumpy<2\nhelper\ndiffoctreerast\n")
     assert done.returncode == 0, done.stderr
     assert installed == {f"torch-{ROCM_TORCH}", "numpy-1.26", "helper-1.0", "gsplat-1.5.3", "ninja-1.0"}
     left_out, blocking = done.stdout.partition("Left out")[2].split("Still blocks")
     assert "xformers, a dependency" in left_out and "any3d serves spconv" in left_out
-    assert "fused-ssim" in blocking and f"get the one for PyTorch {ROCM_TORCH}" in blocking and "served by" in blocking
+    assert (
+        "diffoctreerast" in blocking and f"get the one for PyTorch {ROCM_TORCH}" in blocking and "served by" in blocking
+    )
 
 
 def test_a_package_that_needs_another_pytorch_changes_nothing(install):

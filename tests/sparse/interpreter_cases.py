@@ -59,7 +59,7 @@ def test_a_weight_gradient_split_or_whole(filling, splits, launches, monkeypatch
     monkeypatch.setattr(implicit_gemm, "_TILES_THAT_FILL_A_GPU", filling)
     neighbours, inputs = layer(CPU, 1100, (900,), (16, 16), torch.float16)
     assert error_against_twin(neighbours, inputs, submanifold_links(neighbours)) < 1e-3
-    assert (launches[-1][0].name, launches[-1][1]) == ("weight_gradient", 3 * splits)
+    assert {programs for variant, programs in launches if variant.name == "weight_gradient"} == {3 * splits}
 
 
 def test_tuning_tries_the_candidates_once_and_keeps_its_choice(launches, monkeypatch, tmp_path):

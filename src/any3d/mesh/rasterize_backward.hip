@@ -1,7 +1,7 @@
 #pragma any3d generic
 #pragma any3d block 128
-#pragma any3d variant "EXACT=0"
 #pragma any3d variant "EXACT=1"
+#pragma any3d variant "EXACT=0"
 
 #include "mesh.h"
 #include "barycentric.h"
