@@ -11,6 +11,7 @@ import torch
 from amd.simulated_gpu import COMPUTE_UNITS, Hip
 from any3d.errors import LaunchError
 from any3d.runtime import Program
+from any3d.runtime.backend import Grid
 from any3d.runtime.catalog import package_sources
 from any3d.runtime.code_object import kernel_metadata
 from any3d.runtime.devices import backends
@@ -78,6 +79,11 @@ def test_arguments_and_geometry_reach_the_device(hip, program):
         for code, at in zip("BPiqfdP?", layout, strict=False)
     ]
     assert got == [200, arguments[1].data_ptr(), -7, -(2**40), 0.5, 0.1, 0, True]
+
+
+def test_a_grid_and_its_shared_memory_reach_the_device(hip, program):
+    dispatch = hip.dispatch_of(program.kernel("mixed", GPU), Grid(2, 3, 4, 2**16), *arguments_for(hip))
+    assert (dispatch.threads, dispatch.block, dispatch.lds_bytes) == ((512, 3, 4), (256, 1, 1), 2**16)
 
 
 def test_work_goes_on_the_current_stream(hip, program):
