@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from conformance.replay import RECORDINGS
 from windows.machine import USER, Machine
 
 pytestmark = [
@@ -76,7 +77,7 @@ def test_the_doctor_passes(windows, compiler):
 
 
 def test_the_recordings_replay(windows, compiler):
-    assert windows.any3d("run", "-c", REPLAY, ROOT / "tests", **compiler).endswith("89 match\n")
+    assert windows.any3d("run", "-c", REPLAY, ROOT / "tests", **compiler).endswith(f"{len(RECORDINGS)} match\n")
     assert not list((windows.home / "AppData/Local/Temp").glob("any3d-*/kernels.*"))
 
 
