@@ -93,13 +93,14 @@ def _port(tree: Tree, args: argparse.Namespace) -> int:
 def _compiles(root: Path, files: dict[str, bytes], args: argparse.Namespace) -> bool:
     checked = check.check(root, files, args.archs, args.include_dirs, args.defines)
     _say(f"Checked with {checked.compiler}")
-    failures: dict[str, str] = {}
+    failures: dict[str, list[str]] = {}
     for result in checked.results:
         if not result.ok:
-            failures.setdefault(report.cause(result.log), result.log)
+            lines = report.from_the_cause(result.log)
+            failures.setdefault(lines[0].strip() if lines else "", lines)
     _say(*(f"Cause: {cause}" for cause in failures))
     _say(*(f"{'ok' if ok else 'FAILED':6}  {arch:8}  {path}" for path, arch, ok, _ in checked.results))
-    _say(*(line for log in failures.values() for line in report.from_the_cause(log)))
+    _say(*(line for lines in failures.values() for line in lines))
     return all(result.ok for result in checked.results)
 
 

@@ -65,8 +65,8 @@ def revert(root: Path) -> tuple[list[str], list[str]]:
         )
     # A file that was edited between two runs goes back to that text, which may need our headers.
     earlier = {name: entry.earlier for name, entry in entries.items() if entry.earlier}
-    edited = [name for name, entry in entries.items() if name in earlier or _is_ported(entry.original, _INCLUDES_OURS)]
-    added = {name: entry for name, entry in entries.items() if edited and entry.original is None}
+    needs_headers = bool(earlier) or any(_is_ported(entry.original, _INCLUDES_OURS) for entry in entries.values())
+    added = {name: entry for name, entry in entries.items() if needs_headers and entry.original is None}
     originals = {name: entry.original for name, entry in entries.items() if name not in added}
     _replace_all(root, originals | {NAME: _dump(earlier | added) if earlier else None})
     return sorted(originals.keys() - earlier), sorted(earlier)

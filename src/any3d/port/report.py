@@ -41,12 +41,8 @@ def _counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def cause(log: str) -> str:
-    """The first error of a compiler's log, which may follow hundreds of lines of warnings and includes."""
-    return next((line for line in log.splitlines() if _ERROR.search(line)), log.strip().partition("\n")[0]).strip()
-
-
 def from_the_cause(log: str) -> list[str]:
+    """A compiler's log from its first error, which may follow hundreds of lines of warnings and includes."""
     lines = [line for line in log.splitlines() if line.strip()]
     first = next((number for number, line in enumerate(lines) if _ERROR.search(line)), 0)
     shown = lines[first : first + _MOST_LOG_LINES]
