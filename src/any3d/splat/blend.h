@@ -1,9 +1,8 @@
 // What the two passes of blending share. A splat has CHANNELS colours, and its depth as one more if DEPTH is set.
 //
 // A block draws 16 x 16 pixels, and stages the tile's splats in shared memory a batch at a time. The pixels are cut
-// into patches, each drawn by one wave. Its lanes test as many splats against the patch at once, and then visit only
-// those that touch it. A block of one thread has all the patches, and a loop over a patch's pixels that can be
-// vectorised.
+// into patches, each drawn by one wave, which visits only the splats that touch it. A block of one thread has all the
+// patches, and a loop over a patch's pixels that can be vectorised.
 
 #include "reach.h"
 
@@ -16,24 +15,10 @@ constexpr int PATCH_WIDTH = PATCH_PIXELS > 64 ? 16 : 8, PATCH_HEIGHT = PATCH_PIX
 constexpr int PATCHES = TILE * TILE / PATCH_PIXELS / WAVES_PER_BLOCK;  // of one wave
 constexpr int PIXELS = PATCH_PIXELS / WAVE;                            // of one lane in one patch
 
-// A visit to a splat is one long chain of dependent instructions, so a wave makes several side by side.
-constexpr int VISITS = WAVE == 1 || FEATURES > 8 ? 1 : 2;
-
-// The next VISITS splats that touch a patch. Where they run out, the first stands in, and is not `real`.
-struct Visits {
-  int lane[VISITS];
-  bool real[VISITS];
-
-  // Takes them out of `hits`, which is not empty.
-  DEVICE Visits(LaneMask& hits) {
-    UNROLL
-    for (int v = 0; v < VISITS; v++) {
-      real[v] = v == 0 || hits;
-      lane[v] = real[v] ? first_lane(hits) : lane[0];
-      hits &= hits - 1;
-    }
-  }
-};
+// A patch's number among all those of the block, and where that one lies in it.
+DEVICE int patch_in_block(int patch) { return wave_in_block() * PATCHES + patch; }
+DEVICE int patch_left(int number) { return number % (TILE / PATCH_WIDTH) * PATCH_WIDTH; }
+DEVICE int patch_top(int number) { return number / (TILE / PATCH_WIDTH) * PATCH_HEIGHT; }
 
 // The pixels of one block. A tile of the list is `tile_size` wide, and takes several blocks if that is more than TILE.
 struct Region {
@@ -49,21 +34,19 @@ struct Region {
     right = min(x + tile_size, width), bottom = min(y + tile_size, height);
   }
 
-  DEVICE int patch_left(int patch) const {
-    return left + (wave_in_block() * PATCHES + patch) % (TILE / PATCH_WIDTH) * PATCH_WIDTH;
-  }
-  DEVICE int patch_top(int patch) const {
-    return top + (wave_in_block() * PATCHES + patch) / (TILE / PATCH_WIDTH) * PATCH_HEIGHT;
-  }
-
   // The depth has none.
   DEVICE float background(const float* backgrounds, int feature) const {
     return backgrounds && feature < CHANNELS ? backgrounds[image * CHANNELS + feature] : 0.f;
   }
 
-  DEVICE bool patch_touched(int patch, const Bell& bell, float margin) const {
-    const float x = patch_left(patch) + 0.5f, y = patch_top(patch) + 0.5f;
-    return bell.touches(x - margin, y - margin, x + (PATCH_WIDTH - 1) + margin, y + (PATCH_HEIGHT - 1) + margin);
+  // A bit for each patch of the block. `margin` is how far a pixel's sample may lie from its centre.
+  DEVICE u32 patches_in(const Reach& reach, float margin) const {
+    const float x = left + 0.5f - reach.bell.x, y = top + 0.5f - reach.bell.y;
+    u32 bits = 0;
+    UNROLL
+    for (int i = 0; i < PATCHES * WAVES_PER_BLOCK; i++)
+      bits |= reach.touches(x - margin + patch_left(i), y - margin + patch_top(i), x + margin + (patch_left(i) + PATCH_WIDTH - 1), y + margin + (patch_top(i) + PATCH_HEIGHT - 1)) << i;
+    return bits;
   }
 };
 
@@ -76,8 +59,8 @@ struct Sample {
   // `offsets`, unless null, moves each pixel's sample. Inria's images have their channels first.
   DEVICE Sample(const Region& region, int patch, int number, const float2* offsets) {
     const int place = number * WAVE + lane_index();
-    const int column = region.patch_left(patch) + place % PATCH_WIDTH,
-              row = region.patch_top(patch) + place / PATCH_WIDTH;
+    const int column = region.left + patch_left(patch_in_block(patch)) + place % PATCH_WIDTH,
+              row = region.top + patch_top(patch_in_block(patch)) + place / PATCH_WIDTH;
     const i64 area = (i64)region.width * region.height, within = (i64)row * region.width + column;
     inside = column < region.right && row < region.bottom;
     pixel = region.image * area + within;
@@ -90,8 +73,9 @@ struct Sample {
 struct alignas(16) Staged {
   Bell bell;
   float opacity;
-  int index;
+  int place;
   float features[FEATURES];
+  int index;
 
   // How much of a pixel the splat would cover, before the cap: 0 where it is skipped.
   DEVICE float alpha_at(float dx, float dy, bool wanted = true) const {
@@ -106,18 +90,14 @@ struct Splats {
   const float *colors, *depths;
   int count;
 
-  // A list may come from the user. A splat that does not exist is staged as one that is nowhere visible.
-  DEVICE void stage(i64 key, Staged& staged) const {
-    const int index = (int)key;
-    if ((u32)index >= (u32)count) {
-      staged = {{0.f, 0.f, 1.f, 0.f, 1.f, -1.f}};
-      return;
-    }
+  DEVICE Reach stage(int index, Staged& staged) const {
     const float4 shape = shapes[index];
-    staged.bell = Bell::of(means2d[index], shape), staged.opacity = shape.w, staged.index = index;
+    const Reach reach = Reach::of(means2d[index], shape);
+    staged.bell = reach.bell, staged.opacity = shape.w, staged.index = index;
     UNROLL
     for (int c = 0; c < CHANNELS; c++) staged.features[c] = colors[(i64)index * CHANNELS + c];
     if (DEPTH) staged.features[FEATURES - 1] = depths[index];
+    return reach;
   }
 };
 

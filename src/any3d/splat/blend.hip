@@ -10,6 +10,8 @@
 #include "blend.h"
 #include "walk.h"
 
+constexpr int VISITS = WAVE == 1 || FEATURES > 8 ? 1 : 4;
+
 // A lane's pixels in one patch. A pixel that is finished keeps its transmittance with the sign turned.
 struct Pixels {
   float x[PIXELS], y[PIXELS], through[PIXELS], sums[FEATURES][PIXELS];
@@ -29,17 +31,16 @@ struct Pixels {
     return unfinished;
   }
 
-  // `position` is the splat's place in the tile's list.
-  DEVICE void blend(const Staged splat, int position, bool real) {
+  DEVICE void blend(const Staged splat) {
     for (int p = 0; p < PIXELS; p++) {
-      const float alpha = min(splat.alpha_at(splat.bell.x - x[p], splat.bell.y - y[p], real), MOST_ALPHA);
+      const float alpha = min(splat.alpha_at(splat.bell.x - x[p], splat.bell.y - y[p]), MOST_ALPHA);
       const float before = through[p], after = before * (1.f - alpha);
       const bool goes_on = after > LEAST_TRANSMITTANCE;
       const float weight = goes_on ? alpha * before : 0.f;
       UNROLL
       for (int c = 0; c < FEATURES; c++) sums[c][p] += weight * splat.features[c];
       through[p] = goes_on ? after : -fabsf(before);
-      stop[p] = weight > 0.f ? position + 1 : stop[p];
+      stop[p] = goes_on ? splat.place : stop[p];
     }
   }
 
@@ -71,8 +72,7 @@ KERNEL blend_forward(const float2* __restrict__ means2d, const float4* __restric
                      float* __restrict__ remaining, int* __restrict__ stops, float* __restrict__ image,
                      float* __restrict__ alphas, i64 entries, int splats, int images, int width, int height,
                      int tile_size, int columns, int rows) {
-  __shared__ Staged batch[BLOCK];
-  __shared__ bool wave_open[WAVES_PER_BLOCK];
+  __shared__ Batch<Staged> batch;
   const Region region(width, height, tile_size, columns, rows);
   if (region.image >= images) return;
   const Splats source = {means2d, shapes, colors, depths, splats};
@@ -82,15 +82,11 @@ KERNEL blend_forward(const float2* __restrict__ means2d, const float4* __restric
   for (int patch = 0; patch < PATCHES; patch++) pixels[patch].start(region, patch, offsets);
 
   const auto is_open = [&](int patch) { return pixels[patch].any_unfinished(); };
-  const auto visit = [&](int patch, const Staged* group, int position, LaneMask hits) {
-    while (hits) {
-      const Visits visits(hits);
-      UNROLL
-      for (int v = 0; v < VISITS; v++)
-        pixels[patch].blend(group[visits.lane[v]], position + visits.lane[v], visits.real[v]);
-    }
+  const auto visit = [&](int patch, Visits<Staged, VISITS> visits) {
+    UNROLL
+    for (int v = 0; v < VISITS; v++) pixels[patch].blend(visits[v]);
   };
-  walk_forward(region, source, keys + list.start, list.length, margin, batch, wave_open, is_open, visit);
+  walk_forward<VISITS>(region, source, keys + list.start, list.length, margin, batch, is_open, visit);
   for (int patch = 0; patch < PATCHES; patch++)
     pixels[patch].store(region, patch, backgrounds, image, alphas, remaining, stops,
                         ranges[2 * region.tile] == NO_ROOM);

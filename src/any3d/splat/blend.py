@@ -208,7 +208,8 @@ class Blend(Op):
 
     @functools.cached_property
     def back(self) -> Callable[..., None]:
-        kernel = _BACKWARD.kernel("blend_backward", self.device, **self.defines, ABSGRAD="absolute" in self.shapes)
+        more = {"ABSGRAD": "absolute" in self.shapes, "JITTERED": "offsets" in self.shapes}
+        kernel = _BACKWARD.kernel("blend_backward", self.device, **self.defines, **more)
         return kernel.bind(self.blocks * kernel.block, **self.sizes, stride=self.stride)
 
     def backward(

@@ -30,10 +30,10 @@ struct Body {
   Vec3 normal;
   float x, y;
 
-  DEVICE Bell load(const float* row, const float2* means2d, int index) {
+  DEVICE Reach load(const float* row, const float2* means2d, int index) {
     x = means2d[index].x, y = means2d[index].y;
     local = Disc::load(row).about(x - PIXEL_SHIFT, y - PIXEL_SHIFT), normal = load_vec3(row, 3);
-    return Bell::of(means2d[index], bounding_shape(local, row[DISC_OPACITY]));
+    return Reach::of(means2d[index], bounding_shape(local, row[DISC_OPACITY]));
   }
 
   // Fused by hand, so that the forward and the backward pass agree to the bit about which pixels a surfel has.
@@ -77,20 +77,20 @@ DEVICE i64 in_map(const Region& region, const Sample& sample, int map) {
 }
 
 // What distortion compares: Inria's squares differences of this, and gsplat's takes those of the depth as they are.
-DEVICE float spread_of(float depth) { return INRIA ? FARTHEST / (FARTHEST - NEAREST) * (1 - NEAREST / depth) : depth; }
+DEVICE float spread_of(float depth) { return INRIA ? FARTHEST / (FARTHEST - NEAREST) * (1 - NEAREST * fast_reciprocal(depth)) : depth; }
 
 struct Layers {
   Vec3 normal;
   float depth, median, distortion, first_moment, second_moment;
-  int middle;  // one more than the median's place in the list
+  int middle;  // the median's place in the list
 
-  DEVICE void add(const Body& body, const Hit& hit, float last_color, float weight, float through, int position) {
+  DEVICE void add(const Body& body, const Hit& hit, float last_color, float weight, float through, int place) {
     const float z = INRIA ? hit.depth : last_color, m = spread_of(z), before = 1 - through;
     normal = normal + body.normal * weight, depth += weight * z;
     distortion +=
         weight * (INRIA ? m * m * before + second_moment - 2 * m * first_moment : 2 * (m * before - first_moment));
     first_moment += weight * m, second_moment += weight * m * m;
-    if (through > .5f) median = z, middle = position + 1;
+    if (through > .5f) median = z, middle = place;
   }
 
   DEVICE void store(const Region& region, const Sample& sample, float alpha, float* maps, float* kept) const {
@@ -118,20 +118,20 @@ struct LayersBehind {
   }
 
   // Returns the gradient of the surfel's weight.
-  DEVICE float take(const Body& body, const Hit& hit, float last_color, float weight, float through, int position,
+  DEVICE float take(const Body& body, const Hit& hit, float last_color, float weight, float through, int place,
                     float* terms, float& grad_depth) {
     const float z = INRIA ? hit.depth : last_color, m = spread_of(z);
     float by_weight, by_depth;
     if (INRIA) {
       by_weight = m * m * alpha + second_moment - 2 * m * first_moment;
-      by_depth = 2 * weight * (m * alpha - first_moment) * (FARTHEST * NEAREST / (FARTHEST - NEAREST)) / (z * z);
+      by_depth = 2 * weight * (m * alpha - first_moment) * (FARTHEST * NEAREST / (FARTHEST - NEAREST)) * fast_reciprocal(z * z);
     } else {
       const float balance = 1 - through - later_weight, earlier_moment = first_moment - later_moment - weight * z;
       by_weight = 2 * (z * balance - earlier_moment + later_moment), by_depth = 2 * weight * balance;
       later_weight += weight, later_moment += weight * z;
     }
     add_to(terms + DISC_NORMAL, to_normal * weight);
-    grad_depth = to_depth * weight + to_distortion * by_depth + (position + 1 == middle ? to_median : 0.f);
+    grad_depth = to_depth * weight + to_distortion * by_depth + (place == middle ? to_median : 0.f);
     return dot(body.normal, to_normal) + z * to_depth + to_distortion * by_weight;
   }
 };
@@ -144,13 +144,12 @@ KERNEL blend_surfels_forward(const float2* __restrict__ means2d, const float* __
                              float* __restrict__ maps, float* __restrict__ kept, float* __restrict__ remaining,
                              int* __restrict__ stops, i64 entries, int splats, int images, int width, int height,
                              int tile_size, int columns, int rows) {
-  __shared__ Traced batch[BLOCK];
-  __shared__ bool wave_open[WAVES_PER_BLOCK];
+  __shared__ Batch<Traced> batch;
   const Region region(width, height, tile_size, columns, rows);
   if (region.image >= images) return;
   const TileList list(ranges, region.tile, entries);
   const Scene scene = {discs, colors, backgrounds, means2d, nullptr, splats};
-  trace_forward(region, scene, keys + list.start, list.length, batch, wave_open, image, maps, kept, remaining, stops);
+  trace_forward(region, scene, keys + list.start, list.length, batch, image, maps, kept, remaining, stops);
 }
 
 KERNEL blend_surfels_backward(const float2* __restrict__ means2d, const float* __restrict__ discs,
@@ -161,11 +160,10 @@ KERNEL blend_surfels_backward(const float2* __restrict__ means2d, const float* _
                               const float* __restrict__ grad_maps, FloatSum* grad_discs, FloatSum* grad_means2d,
                               FloatSum* grad_absolute, FloatSum* grad_colors, i64 entries, int splats, int images,
                               int width, int height, int tile_size, int columns, int rows) {
-  __shared__ Traced batch[BLOCK];
-  __shared__ int wave_stop[WAVES_PER_BLOCK];
+  __shared__ Batch<Traced> batch;
   const Region region(width, height, tile_size, columns, rows);
   if (region.image >= images) return;
   const Scene scene = {discs, colors, backgrounds, means2d, nullptr, splats};
-  trace_backward(region, scene, keys + TileList(ranges, region.tile, entries).start, batch, wave_stop, kept, remaining,
+  trace_backward(region, scene, keys + TileList(ranges, region.tile, entries).start, batch, kept, remaining,
                  stops, grad_image, grad_maps, {grad_discs, grad_means2d, grad_absolute, grad_colors});
 }

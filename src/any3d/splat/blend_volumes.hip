@@ -33,7 +33,7 @@ struct Body {
   Vec3 mean, x, y, z;
 
   // A ray may come from anywhere, so nothing on the screen bounds the splat.
-  DEVICE Bell load(const float* row, const float2*, int) {
+  DEVICE Reach load(const float* row, const float2*, int) {
     mean = load_vec3(row, 0), x = load_vec3(row, 1), y = load_vec3(row, 2), z = load_vec3(row, 3);
     return {};
   }
@@ -83,13 +83,12 @@ KERNEL blend_volumes_forward(const float* __restrict__ rays, const float* __rest
                              float* __restrict__ alphas, float* __restrict__ remaining, int* __restrict__ stops,
                              i64 entries, int splats, int images, int width, int height, int tile_size, int columns,
                              int rows) {
-  __shared__ Traced batch[BLOCK];
-  __shared__ bool wave_open[WAVES_PER_BLOCK];
+  __shared__ Batch<Traced> batch;
   const Region region(width, height, tile_size, columns, rows);
   if (region.image >= images) return;
   const TileList list(ranges, region.tile, entries);
   const Scene scene = {bodies, colors, backgrounds, nullptr, rays, splats};
-  trace_forward(region, scene, keys + list.start, list.length, batch, wave_open, image, alphas, nullptr, remaining,
+  trace_forward(region, scene, keys + list.start, list.length, batch, image, alphas, nullptr, remaining,
                 stops);
 }
 
@@ -100,11 +99,10 @@ KERNEL blend_volumes_backward(const float* __restrict__ rays, const float* __res
                               const float* __restrict__ grad_image, const float* __restrict__ grad_alphas,
                               FloatSum* grad_bodies, FloatSum* grad_colors, i64 entries, int splats, int images,
                               int width, int height, int tile_size, int columns, int rows) {
-  __shared__ Traced batch[BLOCK];
-  __shared__ int wave_stop[WAVES_PER_BLOCK];
+  __shared__ Batch<Traced> batch;
   const Region region(width, height, tile_size, columns, rows);
   if (region.image >= images) return;
   const Scene scene = {bodies, colors, backgrounds, nullptr, rays, splats};
-  trace_backward(region, scene, keys + TileList(ranges, region.tile, entries).start, batch, wave_stop, nullptr,
+  trace_backward(region, scene, keys + TileList(ranges, region.tile, entries).start, batch, nullptr,
                  remaining, stops, grad_image, grad_alphas, {grad_bodies, nullptr, nullptr, grad_colors});
 }

@@ -11,8 +11,7 @@ KERNEL median_depths(const float2* __restrict__ means2d, const float4* __restric
                      const float* __restrict__ depths, const i64* __restrict__ ranges, const i64* __restrict__ keys,
                      float* __restrict__ medians, i64 entries, int splats, float beyond, int width, int height,
                      int tile_size, int columns, int rows) {
-  __shared__ Staged batch[BLOCK];
-  __shared__ bool wave_open[WAVES_PER_BLOCK];
+  __shared__ Batch<Staged> batch;
   const Region region(width, height, tile_size, columns, rows);
   if (region.image >= 1) return;
   float through[PATCHES][PIXELS];
@@ -27,10 +26,9 @@ KERNEL median_depths(const float2* __restrict__ means2d, const float4* __restric
     for (int p = 0; p < PIXELS; p++) any |= through[patch][p] >= .5f;
     return any;
   };
-  const auto visit = [&](int patch, const Staged* group, int, LaneMask hits) {
-    for (; hits; hits &= hits - 1)
+  const auto visit = [&](int patch, Visits<Staged, 1> visits) {
       for (int p = 0; p < PIXELS; p++) {
-        const Staged& splat = group[first_lane(hits)];
+        const Staged& splat = visits[0];
         const Sample sample(region, patch, p, nullptr);
         const float before = through[patch][p];
         through[patch][p] *= 1 - min(splat.alpha_at(splat.bell.x - sample.x, splat.bell.y - sample.y), MOST_ALPHA);
@@ -39,5 +37,5 @@ KERNEL median_depths(const float2* __restrict__ means2d, const float4* __restric
   };
   const TileList list(ranges, region.tile, entries);
   const Splats source = {means2d, shapes, nullptr, depths, splats};
-  walk_forward(region, source, keys + list.start, list.length, 0.f, batch, wave_open, is_open, visit);
+  walk_forward<1>(region, source, keys + list.start, list.length, 0.f, batch, is_open, visit);
 }

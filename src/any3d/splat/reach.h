@@ -30,34 +30,36 @@ struct TileBox {
 // A splat's alpha at an offset (dx, dy) from its centre is opacity * 2^-falloff(dx, dy).
 struct Bell {
   float x, y, xx, xy, yy;
-  float cutoff;  // the falloff beyond which alpha is below LEAST_ALPHA
 
   // `shape` is the conic's three numbers and the opacity.
   static DEVICE Bell of(float2 mean, float4 shape) {
-    return {mean.x,
-            mean.y,
-            0.5f * LOG2_E * shape.x,
-            LOG2_E * shape.y,
-            0.5f * LOG2_E * shape.z,
-            log2f(shape.w / LEAST_ALPHA)};
+    return {mean.x, mean.y, 0.5f * LOG2_E * shape.x, LOG2_E * shape.y, 0.5f * LOG2_E * shape.z};
   }
 
   // Fused by hand, so that the forward and the backward pass agree to the bit about which pixels a splat has.
   DEVICE float falloff(float dx, float dy) const { return fused(fused(xx, dx, xy * dy), dx, yy * dy * dy); }
+};
 
-  // Whether it may be visible anywhere in a rectangle. The least falloff is on one of the two sides that face the
-  // centre.
+// The part of the image in which a splat may be visible. All zeros stand for the whole image.
+struct Reach {
+  Bell bell;
+  float cutoff;  // the falloff beyond which alpha is below LEAST_ALPHA
+
+  static DEVICE Reach of(float2 mean, float4 shape) { return {Bell::of(mean, shape), log2f(shape.w / LEAST_ALPHA)}; }
+
+  // Whether it may be visible anywhere in a rectangle, which is measured from its centre. The least falloff is on one of
+  // the two sides that face the centre.
   DEVICE bool touches(float left, float top, float right, float bottom) const {
-    left -= x, right -= x, top -= y, bottom -= y;
+    const float xx = bell.xx, xy = bell.xy, yy = bell.yy;
     const float near_x = clamp(0.f, left, right), near_y = clamp(0.f, top, bottom);
     const float best_y = clamp(-0.5f * xy * near_x * fast_reciprocal(yy), top, bottom);
     const float best_x = clamp(-0.5f * xy * near_y * fast_reciprocal(xx), left, right);
     const bool is_ellipse = xx > 0.f && 4.f * xx * yy > xy * xy;
-    return !is_ellipse || fminf(least_falloff(near_x, best_y), least_falloff(best_x, near_y)) <= cutoff + 1e-3f;
+    return !is_ellipse | (fminf(least_falloff(near_x, best_y), least_falloff(best_x, near_y)) <= cutoff + 1e-3f);
   }
 
   // Allows for rounding, which is large far along a thin splat.
   DEVICE float least_falloff(float dx, float dy) const {
-    return (xx * dx * dx + yy * dy * dy) * (1.f - 2e-6f) + xy * dx * dy;
+    return (bell.xx * dx * dx + bell.yy * dy * dy) * (1.f - 2e-6f) + bell.xy * dx * dy;
   }
 };

@@ -4,18 +4,20 @@
 // then orders each. A key is the depth above the splat's index, so the result is the same whatever order they came in.
 #pragma any3d generic
 
+#include "block_sort.h"
 #include "reach.h"
 
 struct Visitor {
-  Bell bell;
+  Reach reach;
   TileBox box;
   int first_tile;  // of the splat's image
   i64 key;
 
   DEVICE Visitor from_lane(int lane) const {
+    const Bell bell = reach.bell;
     return {
-        {wave_read(bell.x, lane), wave_read(bell.y, lane), wave_read(bell.xx, lane), wave_read(bell.xy, lane),
-         wave_read(bell.yy, lane), wave_read(bell.cutoff, lane)},
+        {{wave_read(bell.x, lane), wave_read(bell.y, lane), wave_read(bell.xx, lane), wave_read(bell.xy, lane),
+         wave_read(bell.yy, lane)}, wave_read(reach.cutoff, lane)},
         {wave_read(box.left, lane), wave_read(box.top, lane), wave_read(box.right, lane), wave_read(box.bottom, lane)},
         wave_read(first_tile, lane),
         wave_read(key, lane)};
@@ -23,8 +25,8 @@ struct Visitor {
 
   // `margin` is how far a pixel's sample may lie from its centre.
   DEVICE void visit(int column, int row, int columns, float margin, u64* ranges, i64* keys) const {
-    const float left = column * TILE + 0.5f, top = row * TILE + 0.5f;
-    if (!bell.touches(left - margin, top - margin, left + (TILE - 1) + margin, top + (TILE - 1) + margin)) return;
+    const float left = column * TILE + 0.5f - reach.bell.x, top = row * TILE + 0.5f - reach.bell.y;
+    if (!reach.touches(left - margin, top - margin, left + (TILE - 1) + margin, top + (TILE - 1) + margin)) return;
     u64* end = ranges + 2 * ((i64)first_tile + row * columns + column) + 1;
     if (keys)
       keys[atomicAdd(end, 1ull)] = key;
@@ -57,7 +59,7 @@ KERNEL tiles_visit(const int2* __restrict__ radii, const float2* __restrict__ me
                   shape.w >= LEAST_ALPHA;
     for (int channel = 0; channel < channels; channel++) usable &= is_finite(colors[index * channels + channel]);
     if (usable)
-      own = {Bell::of(mean, shape), TileBox::around(mean, radii[index], columns, rows, inria),
+      own = {Reach::of(mean, shape), TileBox::around(mean, radii[index], columns, rows, inria),
              (int)index / per_image * columns * rows, depth_key(depths[index], index)};
   }
 
@@ -75,41 +77,8 @@ KERNEL tiles_visit(const int2* __restrict__ radii, const float2* __restrict__ me
   }
 }
 
-// A bitonic network in which every comparison puts the smaller key first, so that keys past the end, which count as
-// infinite, never move and need not exist. One step compares across `span`, as a mirror image or at a fixed distance.
-DEVICE void compare_across(i64* keys, u32 count, u32 span, bool mirrored) {
-  for (u32 pair = threadIdx.x;; pair += BLOCK) {
-    const u32 low = 2 * pair - (pair & (span - 1)), high = mirrored ? low ^ (2 * span - 1) : low + span;
-    if (low >= count) break;
-    if (high >= count) continue;
-    const i64 a = keys[low], b = keys[high];
-    if (a > b) keys[low] = b, keys[high] = a;
-  }
-  __syncthreads();
-}
-
-// Merges each two neighbouring sorted runs of `run` keys, but only by the steps that span at least `least`.
-DEVICE void merge_runs(i64* keys, u32 count, u32 run, u32 least) {
-  for (u32 span = run; span >= least; span /= 2) compare_across(keys, count, span, span == run);
-}
-
-constexpr u32 SHARED_KEYS = 2048;
-
-// Loads each piece that fits in shared memory, lets `steps` work on it, and stores it.
-template <class Steps> DEVICE void piece_by_piece(i64* keys, u32 count, i64* piece, Steps steps) {
-  for (u32 first = 0; first < count; first += SHARED_KEYS) {
-    const u32 length = min(count - first, SHARED_KEYS);
-    for (u32 i = threadIdx.x; i < length; i += BLOCK) piece[i] = keys[first + i];
-    __syncthreads();
-    steps(length);
-    for (u32 i = threadIdx.x; i < length; i += BLOCK) keys[first + i] = piece[i];
-    __syncthreads();
-  }
-}
-
 // A block sorts one tile, unless it has more than `most` splats. The keys that no tile uses are cleared.
 KERNEL tiles_sort(i64* ranges, i64* keys, int tiles, i64 most, i64 capacity) {
-  __shared__ i64 piece[SHARED_KEYS];
   if (block_index() >= tiles) return;
   const i64 total = ranges[2 * (i64)tiles];
   for (i64 spare = (total > capacity ? 0 : total) + thread_index(); spare < capacity; spare += (i64)tiles * BLOCK)
@@ -119,15 +88,5 @@ KERNEL tiles_sort(i64* ranges, i64* keys, int tiles, i64 most, i64 capacity) {
     return;
   }
   const i64 start = ranges[2 * block_index()], count = ranges[2 * block_index() + 1] - start;
-  if (count < 2 || count > most) return;
-  keys += start;
-  piece_by_piece(keys, count, piece, [&](u32 length) {
-    for (u32 run = 1; run < length; run *= 2) merge_runs(piece, length, run, 1);
-  });
-  for (u32 run = SHARED_KEYS; run < count; run *= 2) {
-    merge_runs(keys, count, run, SHARED_KEYS);
-    piece_by_piece(keys, count, piece, [&](u32 length) {
-      for (u32 span = SHARED_KEYS / 2; span; span /= 2) compare_across(piece, length, span, false);
-    });
-  }
+  if (count > 1 && count <= most) block_sort(keys + start, count);
 }

@@ -12,12 +12,11 @@
 // A splat's gradients: its row, its place on the screen, the magnitudes of that, and its colours.
 constexpr int OPACITY = BODY - 1, COLOR = PLACE + PLACE_TERMS, SLOTS = COLOR + CHANNELS;
 
-struct Traced {
-  Bell bell;
+struct alignas(16) Traced {
   Body body;
   float opacity;
-  int index;
   float colors[CHANNELS];
+  int place, index;
 
   // Before the cap. It is 0 where the splat is skipped.
   DEVICE float alpha_at(const Hit& hit) const {
@@ -32,17 +31,11 @@ struct Scene {
   const float* rays;      // for a kind that needs them
   int count;
 
-  // A list may come from the user. A splat that does not exist is staged as one that is nowhere visible.
-  DEVICE void stage(i64 key, Traced& staged) const {
-    const int index = (int)key;
-    if ((u32)index >= (u32)count) {
-      staged = {{0.f, 0.f, 1.f, 0.f, 1.f, -1.f}};
-      return;
-    }
+  DEVICE Reach stage(int index, Traced& staged) const {
     staged.opacity = bodies[(i64)BODY * index + OPACITY], staged.index = index;
-    staged.bell = staged.body.load(bodies + (i64)BODY * index, means2d, index);
     UNROLL
     for (int c = 0; c < CHANNELS; c++) staged.colors[c] = colors[(i64)index * CHANNELS + c];
+    return staged.body.load(bodies + (i64)BODY * index, means2d, index);
   }
 };
 
@@ -53,7 +46,7 @@ struct Pixel {
   float through, sums[CHANNELS];
   int stop;
 
-  DEVICE void blend(const Traced& splat, int position) {
+  DEVICE void blend(const Traced& splat) {
     if (through < 0) return;
     const Hit hit = splat.body.meet(probe);
     const float alpha = min(splat.alpha_at(hit), MOST_ALPHA), after = through * (1 - alpha);
@@ -64,14 +57,13 @@ struct Pixel {
     }
     UNROLL
     for (int c = 0; c < CHANNELS; c++) sums[c] += alpha * through * splat.colors[c];
-    layers.add(splat.body, hit, splat.colors[CHANNELS - 1], alpha * through, through, position);
-    through = after, stop = position + 1;
+    layers.add(splat.body, hit, splat.colors[CHANNELS - 1], alpha * through, through, splat.place);
+    through = after, stop = splat.place;
   }
 };
 
 // `remaining` and `stops`, unless null, get what the backward pass starts from.
-DEVICE void trace_forward(const Region& region, const Scene& scene, const i64* keys, int length, Traced* batch,
-                          bool* wave_open, float* image, float* maps, float* kept, float* remaining, int* stops) {
+DEVICE void trace_forward(const Region& region, const Scene& scene, const i64* keys, int length, Batch<Traced>& batch, float* image, float* maps, float* kept, float* remaining, int* stops) {
   Pixel pixels[PATCHES][PIXELS] = {};
   for (int patch = 0; patch < PATCHES; patch++)
     for (int p = 0; p < PIXELS; p++) {
@@ -83,11 +75,10 @@ DEVICE void trace_forward(const Region& region, const Scene& scene, const i64* k
     for (int p = 0; p < PIXELS; p++) any |= pixels[patch][p].through > 0;
     return any;
   };
-  const auto visit = [&](int patch, const Traced* group, int position, LaneMask hits) {
-    for (; hits; hits &= hits - 1)
-      for (int p = 0; p < PIXELS; p++) pixels[patch][p].blend(group[first_lane(hits)], position + first_lane(hits));
+  const auto visit = [&](int patch, Visits<Traced, 1> visits) {
+    for (int p = 0; p < PIXELS; p++) pixels[patch][p].blend(visits[0]);
   };
-  walk_forward(region, scene, keys, length, 0.f, batch, wave_open, is_open, visit);
+  walk_forward<1>(region, scene, keys, length, 0.f, batch, is_open, visit);
 
   for (int patch = 0; patch < PATCHES; patch++)
     for (int p = 0; p < PIXELS; p++) {
@@ -112,8 +103,8 @@ struct PixelBehind {
   int stop;
 
   // Takes the splat off the pixel, and adds to its gradients. False if the pixel did not have it.
-  DEVICE bool unblend(const Traced& splat, int position, float* terms) {
-    if (position >= stop) return false;
+  DEVICE bool unblend(const Traced& splat, float* terms) {
+    if (splat.place > stop) return false;
     const Hit hit = splat.body.meet(probe);
     const float uncapped = splat.alpha_at(hit), alpha = min(uncapped, MOST_ALPHA), undo = fast_reciprocal(1 - alpha);
     if (alpha == 0) return false;
@@ -121,12 +112,12 @@ struct PixelBehind {
     const float weight = alpha * through;
     float grad_depth = 0;
     float shade =
-        layers.take(splat.body, hit, splat.colors[CHANNELS - 1], weight, through, position, terms, grad_depth);
+        layers.take(splat.body, hit, splat.colors[CHANNELS - 1], weight, through, splat.place, terms, grad_depth);
     UNROLL
     for (int c = 0; c < CHANNELS; c++) shade += splat.colors[c] * pull[c], terms[COLOR + c] += weight * pull[c];
     // Inria's gradient ignores the cap, and gsplat's stops at it. Their depths are the hit's, and the last colour.
     const float grad_log_alpha = INRIA || uncapped <= MOST_ALPHA ? (through * shade - behind * undo) * uncapped : 0.f;
-    terms[OPACITY] += grad_log_alpha / splat.opacity;
+    terms[OPACITY] += grad_log_alpha * fast_reciprocal(splat.opacity);
     if (!INRIA) terms[COLOR + CHANNELS - 1] += grad_depth;
     splat.body.pull(probe, hit, -.5f * grad_log_alpha, INRIA ? grad_depth : 0.f, terms);
     behind += weight * shade;
@@ -137,22 +128,23 @@ struct PixelBehind {
 struct Gradients {
   FloatSum *bodies, *means2d, *absolute, *colors;
 
-  DEVICE void add(int slot, i64 index, float sum) const {
-    if (slot < 0 || sum == 0) return;
+  DEVICE Target of(int slot) const {
     const int place = slot - PLACE;
-    FloatSum* target = slot < PLACE    ? bodies + index * BODY + slot
-                       : slot >= COLOR ? colors + index * CHANNELS + (slot - COLOR)
-                       : place < 2     ? means2d + index * 2 + place
-                                       : absolute + index * 2 + (place - 2);
-    atomicAdd(target, sum);
+    if (slot < 0) return {bodies, 0};
+    if (slot < PLACE) return {bodies + slot, BODY};
+    if (slot >= COLOR || !PLACE_TERMS) return {colors + (slot - COLOR), CHANNELS};
+    return {place < 2 || PLACE_TERMS == 2 ? means2d + place : absolute + (place - 2), 2};
   }
 };
 
 // Either of `grad_image` and `grad_maps` may be null.
-DEVICE void trace_backward(const Region& region, const Scene& scene, const i64* keys, Traced* batch, int* wave_stop,
+DEVICE void trace_backward(const Region& region, const Scene& scene, const i64* keys, Batch<Traced>& batch,
                            const float* kept, const float* remaining, const int* stops, const float* grad_image,
                            const float* grad_maps, Gradients grads) {
   typedef WaveSums<SLOTS> Sums;
+  Target targets[Sums::KEPT];
+  UNROLL
+  for (int i = 0; i < Sums::KEPT; i++) targets[i] = grads.of(Sums::slot(i));
   PixelBehind pixels[PATCHES][PIXELS] = {};
   const auto start = [&](int patch) {
     int farthest = 0;
@@ -172,17 +164,15 @@ DEVICE void trace_backward(const Region& region, const Scene& scene, const i64* 
     }
     return farthest;
   };
-  const auto visit = [&](int patch, const Traced* group, int position, LaneMask hits) {
-    for (; hits; hits &= hits - 1) {
-      const Traced& splat = group[first_lane(hits)];
-      float terms[SLOTS] = {};
-      bool has = false;
-      for (int p = 0; p < PIXELS; p++) has |= pixels[patch][p].unblend(splat, position - first_lane(hits), terms);
-      if (!wave_any(has)) continue;
-      Sums::reduce(terms);
-      UNROLL
-      for (int i = 0; i < Sums::KEPT; i++) grads.add(Sums::slot(i), splat.index, terms[i]);
-    }
+  const auto visit = [&](int patch, Visits<Traced, 1> visits) {
+    const Traced& splat = visits[0];
+    float terms[SLOTS] = {};
+    bool has = false;
+    for (int p = 0; p < PIXELS; p++) has |= pixels[patch][p].unblend(splat, terms);
+    if (!wave_any(has)) return;
+    Sums::reduce(terms);
+    UNROLL
+    for (int i = 0; i < Sums::KEPT; i++) targets[i].add(splat.index, terms[i]);
   };
-  walk_backward(region, scene, keys, 0.f, batch, wave_stop, start, visit);
+  walk_backward<1>(region, scene, keys, 0.f, batch, start, visit);
 }

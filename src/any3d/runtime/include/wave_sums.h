@@ -1,35 +1,36 @@
 // Summing N values over a wave with about N shuffles, instead of N for each bit of the lane's number.
 //
-// At each step a lane keeps one half of its values and trades the other with a partner. In the end each sum lies in one
-// lane, so the whole wave adds all of them to memory with one instruction.
+// At each step a lane keeps every other value, and trades the rest with a partner. In the end each sum lies in one
+// lane, and neighbouring sums have the same place in theirs, so one instruction adds them to memory together.
 
-template <int N, int BIT = WAVE / 2> struct WaveSums {
+// Only the lanes that are a multiple of STRIDE apart are summed, which gives STRIDE separate sets of sums.
+template <int N, int STRIDE = 1> struct WaveSums {
   static constexpr int HALF = (N + 1) / 2;
-  typedef WaveSums<HALF, BIT / 2> Rest;
+  typedef WaveSums<HALF, 2 * STRIDE> Rest;
   static constexpr int KEPT = Rest::KEPT;
 
-  // Afterwards values[i] is the wave's sum of value number `slot(i)`, for each i below KEPT.
+  // Afterwards values[i] is the sum of value number `slot(i)`, for each i below KEPT.
   static DEVICE void reduce(float* values, Site site = Site::here()) {
-    const bool upper = lane_index() & BIT;
+    const bool is_odd = lane_index() & STRIDE;
     UNROLL
     for (int i = 0; i < HALF; i++) {
-      const float low = values[i], high = HALF + i < N ? values[HALF + i] : 0.f;
-      if (HALF + i < N)
-        values[i] = (upper ? high : low) + wave_read(upper ? low : high, lane_index() ^ BIT, site);
+      const float even = values[2 * i], odd = 2 * i + 1 < N ? values[2 * i + 1] : 0.f;
+      if (2 * i + 1 < N)
+        values[i] = (is_odd ? odd : even) + wave_read(is_odd ? even : odd, lane_index() ^ STRIDE, site);
       else
-        values[i] = low + wave_read(low, lane_index() ^ BIT, site);  // the upper lane's copy belongs to no slot
+        values[i] = even + wave_read(even, lane_index() ^ STRIDE, site);  // the odd lane's copy belongs to no slot
     }
     Rest::reduce(values, site);
   }
 
   // -1 if this lane holds no sum there.
   static DEVICE int slot(int i) {
-    const int within = Rest::slot(i), number = within + (lane_index() & BIT ? HALF : 0);
+    const int within = Rest::slot(i), number = 2 * within + (lane_index() & STRIDE ? 1 : 0);
     return within >= 0 && number < N ? number : -1;
   }
 };
 
-template <int N> struct WaveSums<N, 0> {
+template <int N> struct WaveSums<N, WAVE> {
   static constexpr int KEPT = N;
   static DEVICE void reduce(float*, Site = Site::here()) {}
   static DEVICE int slot(int i) { return i; }
