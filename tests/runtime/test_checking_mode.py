@@ -37,7 +37,7 @@ def planted(monkeypatch):
     ("check", "right", "wrong"),
     [
         ("interpolate", "later_starts) : WAVE - 1 - lane", "later_starts) : 32 - 1 - lane"),
-        ("texture", "i < count; i += WAVE", "i < count; i += 32"),
+        ("texture", "row += AT_ONCE", "row += 32 / COLUMNS"),
         ("interpolate", "const LaneMask leaders", "const u32 leaders"),
         ("texture", "const LaneMask later_starts = wave_ballot", "const LaneMask later_starts = (u32)wave_ballot"),
     ],
@@ -52,7 +52,7 @@ def test_assuming_32_lanes_passes_at_32_and_fails_at_64(check, right, wrong, pla
 @pytest.mark.parametrize(
     ("check", "right", "wrong"),
     [
-        ("antialias", "c.weight();\n  }\n  __syncthreads();", "c.weight();\n  }"),
+        ("antialias", "c.weight());\n  }\n  __syncthreads();", "c.weight());\n  }"),
         ("build_mip", "__syncthreads();\n    fine = coarse", "fine = coarse"),
         ("wave primitives", "= value;\n  __syncthreads();", "= value;"),
     ],

@@ -45,7 +45,7 @@ def test_a_guessed_length_changes_no_picture_and_a_miss_is_drawn_again(device, m
     raw, camera = scene(device)
     scenes = [raw._replace(log_scales=raw.log_scales + growth) for growth in (0, 0.05, 2, -3, 0)]
     wanted, exact = [splat.render_raw(each, *camera, sh_degree=3).images for each in scenes], []
-    monkeypatch.setattr(guess, "LEAST_SPLATS", 1)
+    monkeypatch.setattr(guess, "GUESSES_ON_CPU", True)
     monkeypatch.setattr(guess, "_overlaps_per_splat", {})
     monkeypatch.setattr(guess, "list_tiles", lambda *given: exact.append(number) or tiles.list_tiles(*given))
     for number, (each, want) in enumerate(zip(scenes, wanted, strict=True)):  # noqa: B007

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from any3d.mesh.inputs import check_image, check_mesh, vertices_per_image
+from any3d.mesh.inputs import check_image, check_mesh, is_narrow, vertices_per_image
 from any3d.mesh.topology import Topology
 from any3d.op import Op, Zeros, floats, indices, op, output, trained
 from any3d.op.arguments import shape_error
@@ -16,7 +16,7 @@ from any3d.runtime import Program
 
 _KERNELS = Program(Path(__file__).with_suffix(".hip"))
 _OP = "antialias"
-_TILE_WIDTH, _TILE_HEIGHT = 32, 8
+_TILE_WIDTH, _TILE_HEIGHT = 32, 16
 _NUMBERS = float, numbers.Real, Tensor
 
 
@@ -98,7 +98,9 @@ class Antialias(Op):
 
     def plan(self) -> None:
         ahead, back = (
-            _KERNELS.kernel(name, self.device, CHANNELS=self.picture[3])
+            _KERNELS.kernel(
+                name, self.device, CHANNELS=self.picture[3], NARROW=is_narrow(*self.shapes.values(), 6 * self.triangles)
+            )
             for name in ("antialias_forward", "antialias_backward")
         )
         threads = count_blocks(self.batch, self.height, self.width) * ahead.block

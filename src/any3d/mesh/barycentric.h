@@ -17,13 +17,13 @@ struct Barycentric {
     sum = u + v + cross(a, b);
     const float divisor = sum.z + copysignf(margin * scale * scale, sum.z);
     // Rounding can give area, and so a pixel, to a triangle that has none.
-    inverse = fabsf(divisor) > 1e-37f ? 1.f / divisor : 0.f;
+    inverse = fabsf(divisor) > 1e-37f && fabsf(divisor) < 1e37f ? reciprocal_of(divisor) : 0.f;
     u = u * inverse, v = v * inverse, sum = sum * inverse;
   }
 
   // The weights as `rast` has them. A triangle can win a pixel that it misses, since coverage rounds its vertices.
   DEVICE float2 clamped() const {
-    const float x = clamp(u.z, 0.f, 1.f), y = clamp(v.z, 0.f, 1.f), shrink = x + y > 1.f ? 1.f / (x + y) : 1.f;
+    const float x = clamp(u.z, 0.f, 1.f), y = clamp(v.z, 0.f, 1.f), shrink = x + y > 1.f ? reciprocal_of(x + y) : 1.f;
     return make_float2(x * shrink, y * shrink);
   }
 
@@ -31,7 +31,7 @@ struct Barycentric {
     const float total = clamp(u.z, 0.f, 1.f) + clamp(v.z, 0.f, 1.f);
     if (total > 1.f) {
       const float along = grad_u * clamped().x + grad_v * clamped().y;
-      grad_u = (grad_u - along) / total, grad_v = (grad_v - along) / total;
+      grad_u = (grad_u - along) * reciprocal_of(total), grad_v = (grad_v - along) * reciprocal_of(total);
     }
     if (u.z < 0.f || u.z > 1.f) grad_u = 0.f;
     if (v.z < 0.f || v.z > 1.f) grad_v = 0.f;
@@ -60,7 +60,8 @@ DEVICE void resolve(float4 a, float4 b, float4 c, Pixel pixel, int width, int he
   const Barycentric at(a, b, c, pixel_centre(pixel.x, width), pixel_centre(pixel.y, height));
   const float z = c.z + at.u.z * (a.z - c.z) + at.v.z * (b.z - c.z);
   const float w = c.w + at.u.z * (a.w - c.w) + at.v.z * (b.w - c.w);
-  const float u = at.clamped().x, v = at.clamped().y, pixel_x = 2.f * (1.f / width), pixel_y = 2.f * (1.f / height);
+  const float u = at.clamped().x, v = at.clamped().y, pixel_x = 2.f * reciprocal_of(width),
+              pixel_y = 2.f * reciprocal_of(height);
   rast = make_float4(u, v, clamp(z / w, -1.f, 1.f), 0.f);
   rast_db = make_float4((at.u.x - u * at.sum.x) * pixel_x, (at.u.y - u * at.sum.y) * pixel_y,
                         (at.v.x - v * at.sum.x) * pixel_x, (at.v.y - v * at.sum.y) * pixel_y);
@@ -74,7 +75,7 @@ constexpr float AREA_MARGIN = 1e-6f;
 template <bool IS_EXACT> DEVICE void resolve_backward(float4 a, float4 b, float4 c, Pixel pixel, int width, int height,
                                                       float4 g, float4 g_db, Floats<3> (&shares)[3]) {
   const float cx = pixel_centre(pixel.x, width), cy = pixel_centre(pixel.y, height);
-  const float pixel_x = 2.f * (1.f / width), pixel_y = 2.f * (1.f / height);
+  const float pixel_x = 2.f * reciprocal_of(width), pixel_y = 2.f * reciprocal_of(height);
   Vec3 grad[3];
   Barycentric(a, b, c, cx, cy, IS_EXACT ? 0.f : AREA_MARGIN)
       .backward<IS_EXACT>({g_db.x * pixel_x, g_db.y * pixel_y, g.x}, {g_db.z * pixel_x, g_db.w * pixel_y, g.y}, grad);

@@ -2,6 +2,7 @@
 // however many channels there are. With WHOLE_ROWS, a group is the whole row.
 
 #include "floats.h"
+#include "offset.h"
 
 #ifdef WHOLE_ROWS
 constexpr int GROUP = CHANNELS;
@@ -12,8 +13,8 @@ constexpr int GROUPS = CHANNELS / GROUP;
 
 typedef Floats<GROUP> Group;
 
-DEVICE i64 group_offset(i64 row, int group) { return row * CHANNELS + group * GROUP; }
-DEVICE Group load_group(const float* rows, i64 row, int group) {
+DEVICE Offset group_offset(Offset row, int group) { return row * CHANNELS + group * GROUP; }
+DEVICE Group load_group(const float* rows, Offset row, int group) {
   return *(const Group*)(rows + group_offset(row, group));
 }
-DEVICE void store_group(float* rows, i64 row, int group, Group g) { *(Group*)(rows + group_offset(row, group)) = g; }
+DEVICE void store_group(float* rows, Offset row, int group, Group g) { *(Group*)(rows + group_offset(row, group)) = g; }

@@ -8,6 +8,15 @@ MAX_TRIANGLES = 0x7F7FFFFF - 0x4A800000
 """The last id whose encoding in `rast` is a finite float."""
 MAX_EXTENT = 2**24
 """Of an image or a texture: float32 coordinates cannot tell more pixels apart."""
+SPAN = 4
+"""The pixels for each thread of a kernel on spans.h."""
+MOST_NARROW = 2**30
+"""Of the values that 32-bit offsets may count. The rest of their range is for the threads past a tensor's end."""
+
+
+def is_narrow(*counts: int | Size) -> bool:
+    """The NARROW of offset.h, for the shapes of a kernel's tensors and any other counts that it works out."""
+    return all((count.numel() if isinstance(count, Size) else count) <= MOST_NARROW for count in counts)
 
 
 def check_mesh(op: str, triangles: int, name: str = "", vertices: int = 0) -> None:

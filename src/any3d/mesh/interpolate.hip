@@ -1,13 +1,14 @@
 // Vertex attributes at each pixel, and the image-space derivatives of DIFFS of them: those that DIFF_ATTRS lists or,
 // without it, all. `vertices_per_image` is 0 when all images share one set of attributes.
 #pragma any3d generic
-#pragma any3d variant "CHANNELS=2 DIFFS=2"
-#pragma any3d variant "CHANNELS=3 DIFFS=0"
-#pragma any3d variant "CHANNELS=1 DIFFS=0"
-#pragma any3d variant "CHANNELS=2 DIFFS=0"
-#pragma any3d variant "CHANNELS=4 DIFFS=0"
-#pragma any3d variant "CHANNELS=3 DIFFS=3"
-#pragma any3d variant "CHANNELS=5 DIFFS=2 DIFF_ATTRS=3,4"
+#pragma any3d variant "CHANNELS=2 DIFFS=2 NARROW=1"
+#pragma any3d variant "CHANNELS=3 DIFFS=0 NARROW=1"
+#pragma any3d variant "CHANNELS=1 DIFFS=0 NARROW=1"
+#pragma any3d variant "CHANNELS=2 DIFFS=0 NARROW=1"
+#pragma any3d variant "CHANNELS=4 DIFFS=0 NARROW=1"
+#pragma any3d variant "CHANNELS=3 DIFFS=3 NARROW=1"
+#pragma any3d variant "CHANNELS=5 DIFFS=2 DIFF_ATTRS=3,4 NARROW=1"
+#pragma any3d variant "CHANNELS=2 DIFFS=2 NARROW=0"
 
 #include "mesh.h"
 #include "channels.h"
@@ -24,9 +25,9 @@ DEVICE int diff_channel(int i) {
 
 // The rows of `attr` that a pixel blends.
 struct Rows {
-  i64 a, b, c;
+  Offset a, b, c;
 
-  DEVICE Rows(Corners corners, i64 first) : a(first + corners.a), b(first + corners.b), c(first + corners.c) {}
+  DEVICE Rows(Corners corners, Offset first) : a(first + corners.a), b(first + corners.b), c(first + corners.c) {}
 
   // How one channel changes with u and with v.
   DEVICE float2 slopes(const float* attr, int channel) const {
@@ -38,12 +39,12 @@ struct Rows {
 KERNEL interpolate_forward(const float* __restrict__ attr, const float4* __restrict__ rast, const int* __restrict__ tri,
                            const float4* __restrict__ rast_db, float* __restrict__ out, float2* __restrict__ out_da,
                            int triangles, int vertices, int vertices_per_image, i64 pixels_per_image, i64 pixels) {
-  const i64 index = thread_index();
+  const Offset index = thread_index();
   if (index >= pixels) return;
   const float4 at = rast[index];
   Corners corners = {};
   const bool covered = Mesh{tri, triangles, vertices}.find(decode_triangle(at.w), corners);
-  const Rows rows(corners, covered && vertices_per_image ? index / pixels_per_image * vertices_per_image : 0);
+  const Rows rows(corners, covered && vertices_per_image ? quotient(index, pixels_per_image) * vertices_per_image : 0);
 
   for (int group = 0; group < GROUPS; group++) {
     Group value = {};
@@ -69,14 +70,14 @@ KERNEL interpolate_backward(const float* __restrict__ attr, const float4* __rest
                             FloatSum* __restrict__ grad_attr, float4* __restrict__ grad_rast,
                             float4* __restrict__ grad_rast_db, int triangles, int vertices, int vertices_per_image,
                             i64 pixels_per_image, i64 pixels) {
-  const i64 index = thread_index();
+  const Offset index = thread_index();
   const float4 zero = make_float4(0.f, 0.f, 0.f, 0.f);
   float4 at = zero, grad_at = zero, grad_db = zero;
   if (index < pixels) at = rast[index];
   const int triangle = decode_triangle(at.w);
   Corners corners = {};
   const bool covered = Mesh{tri, triangles, vertices}.find(triangle, corners);
-  const i64 owner = covered && vertices_per_image ? index / pixels_per_image : 0;
+  const Offset owner = covered && vertices_per_image ? quotient(index, pixels_per_image) : 0;
   const Rows rows(corners, owner * vertices_per_image);
   Run run = {};
   if (grad_attr) run = find_run(covered ? owner * triangles + triangle : -1);
@@ -91,7 +92,7 @@ KERNEL interpolate_backward(const float* __restrict__ attr, const float4* __rest
     }
     if (!grad_attr) continue;
     Group shares[3] = {g * at.x, g * at.y, g * (1.f - at.x - at.y)};
-    const i64 offsets[3] = {group_offset(rows.a, group), group_offset(rows.b, group), group_offset(rows.c, group)};
+    const Offset offsets[3] = {group_offset(rows.a, group), group_offset(rows.b, group), group_offset(rows.c, group)};
     run.add(grad_attr, offsets, shares);
   }
 
@@ -108,7 +109,7 @@ KERNEL interpolate_backward(const float* __restrict__ attr, const float4* __rest
     if (!grad_attr) continue;
     const float along_u = g.x * db.x + g.y * db.y, along_v = g.x * db.z + g.y * db.w;
     Floats<1> shares[3] = {{{along_u}}, {{along_v}}, {{-(along_u + along_v)}}};
-    const i64 offsets[3] = {rows.a * CHANNELS + channel, rows.b * CHANNELS + channel, rows.c * CHANNELS + channel};
+    const Offset offsets[3] = {rows.a * CHANNELS + channel, rows.b * CHANNELS + channel, rows.c * CHANNELS + channel};
     run.add(grad_attr, offsets, shares);
   }
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor
 
-from any3d.mesh.inputs import check_image, check_mesh, vertices_per_image
+from any3d.mesh.inputs import check_image, check_mesh, is_narrow, vertices_per_image
 from any3d.op import Op, Zeros, indices, op, output, trained
 from any3d.op.arguments import integer, shape_error
 from any3d.runtime import Program
@@ -79,6 +79,7 @@ class Interpolate(Op):
         defines: dict[str, Any] = {"CHANNELS": self.channels, "DIFFS": len(self.listed)}
         if (listed := [channel % self.channels for channel in self.listed]) != list(range(len(listed))):
             defines["DIFF_ATTRS"] = ",".join(map(str, listed))
+        defines["NARROW"] = is_narrow(*self.shapes.values(), self.batch * self.triangles)
         pixels = self.batch * self.height * self.width
         self.ahead, self.back = (
             _KERNELS.kernel(name, self.device, **defines).bind(

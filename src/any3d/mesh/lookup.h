@@ -10,29 +10,30 @@ DEVICE Group gather(const float* texels, const Footprint& footprint, int group) 
   Group sum = {};
   UNROLL
   for (int i = 0; i < TAPS; i++)
-    if (footprint.texel[i] >= 0) sum = sum + load_group(texels, footprint.texel[i], group) * footprint.weight[i];
+    if (footprint.has(i)) sum = sum + load_group(texels, footprint.texel[i], group) * footprint.weight[i];
   return sum;
 }
 
-DEVICE bool has_gradient(const float* grad_out, i64 index) {
+DEVICE bool has_gradient(const float* grad_out, Offset index) {
   bool any = false;
   for (int group = 0; group < GROUPS; group++) any |= !is_zero(load_group(grad_out, index, group));
   return any;
 }
 
 // Adds `weight` times the pixel's gradient to the footprint's texels. The whole wave calls this.
-DEVICE void scatter(FloatSum* grad_texels, i64 first_texel, const Footprint& footprint, int level, float weight,
-                    const float* grad_out, i64 index) {
+DEVICE void scatter(FloatSum* grad_texels, Offset first_texel, const Footprint& footprint, int level, float weight,
+                    const float* grad_out, Offset index) {
   constexpr int MAX_LEVELS = 32;
-  const Run run = find_run(footprint.key < 0 ? -1 : footprint.key * MAX_LEVELS + level);
+  const Run run = HAS_ALL_TAPS ? find_run(footprint.used ? first_texel + footprint.texel[0] : -1)
+                               : find_run(footprint.key < 0 ? -1 : footprint.key * MAX_LEVELS + level);
   for (int group = 0; group < GROUPS; group++) {
     Group g = {}, shares[TAPS];
-    i64 offsets[TAPS];
-    if (footprint.key >= 0) g = load_group(grad_out, index, group) * weight;
+    Offset offsets[TAPS];
+    if (footprint.used) g = load_group(grad_out, index, group) * weight;
     UNROLL
     for (int i = 0; i < TAPS; i++) {
       shares[i] = g * footprint.weight[i];
-      offsets[i] = footprint.texel[i] < 0 ? -1 : group_offset(first_texel + footprint.texel[i], group);
+      offsets[i] = !HAS_ALL_TAPS && !footprint.has(i) ? -1 : group_offset(first_texel + footprint.texel[i], group);
     }
     run.add(grad_texels, offsets, shares);
   }
@@ -43,10 +44,10 @@ struct CoordinateGradient {
 
   // `weight` is the level's share of the result, and `per_level` how that share changes with the level chosen.
   DEVICE void add(const float* texels, const Footprint& footprint, float weight, float per_level, const float* grad_out,
-                  i64 index) {
+                  Offset index) {
     UNROLL
     for (int i = 0; i < TAPS; i++) {
-      if (footprint.texel[i] < 0) continue;
+      if (!footprint.has(i)) continue;
       float pull = 0.f;
       for (int group = 0; group < GROUPS; group++)
         pull += dot(load_group(grad_out, index, group), load_group(texels, footprint.texel[i], group));
@@ -58,7 +59,7 @@ struct CoordinateGradient {
 };
 
 DEVICE void store_flat_gradients(CoordinateGradient grad, Jacobian grad_j, float* grad_uv, float* grad_uv_da,
-                                 i64 index) {
+                                 Offset index) {
   if (grad_uv) ((float2*)grad_uv)[index] = make_float2(grad.s, grad.t);
   if (grad_uv_da) ((float4*)grad_uv_da)[index] = make_float4(grad_j.s_x, grad_j.s_y, grad_j.t_x, grad_j.t_y);
 }
@@ -70,7 +71,7 @@ DEVICE void store_direction(float* row, int stride, bool valid, int face, FaceVe
 
 // On a cube the Jacobian depends on the direction too, so the level's gradient reaches both inputs.
 DEVICE void store_cube_gradients(Coordinate at, CoordinateGradient grad, Jacobian grad_j, bool through_level,
-                                 const float* uv_da, float* grad_uv, float* grad_uv_da, i64 index) {
+                                 const float* uv_da, float* grad_uv, float* grad_uv_da, Offset index) {
   float grad_length = 0.f;
   UNROLL
   for (int axis = 0; axis < 2; axis++) {
@@ -93,16 +94,22 @@ DEVICE void store_cube_gradients(Coordinate at, CoordinateGradient grad, Jacobia
 struct Lookup {
   const float *tex, *mips;
   Pyramid pyramid;
-  i64 first_layer;
+  Offset first_layer;
   int last_level;
 
   // `texels` is the gradient of `tex` followed by that of `mips`. Each may be null.
   struct Gradients {
     FloatSum* texels;
     float *uv, *uv_da, *bias;
+
+    DEVICE void clear(Offset index) const {
+      if (uv) ((Floats < CUBE_MAP ? 3 : 2 > *)uv)[index] = {};
+      if (uv_da) ((Floats < CUBE_MAP ? 6 : 4 > *)uv_da)[index] = {};
+      if (bias) bias[index] = 0.f;
+    }
   };
 
-  DEVICE void forward(const float* uv, const float* uv_da, const float* bias, float* out, i64 index) const {
+  DEVICE void forward(const float* uv, const float* uv_da, const float* bias, float* out, Offset index) const {
     const Coordinate at = Coordinate::load(uv, index);
     const LevelChoice choice = LevelChoice::make(at, uv_da, bias, index, pyramid, last_level);
     const Level level = pyramid.level(choice.finer);
@@ -118,9 +125,9 @@ struct Lookup {
 
   // The whole wave calls this. A lane whose row does not `exist` only helps the others.
   DEVICE void backward(const float* uv, const float* uv_da, const float* bias, const float* grad_out, Gradients wanted,
-                       i64 index, bool exists) const {
+                       Offset index, bool exists) const {
     Coordinate at = {};
-    if (exists && has_gradient(grad_out, index)) at = Coordinate::load(uv, index);
+    if (exists) at = Coordinate::load(uv, index);
     const LevelChoice choice = LevelChoice::make(at, uv_da, bias, index, pyramid, last_level);
 
     CoordinateGradient grad = {};

@@ -1,6 +1,7 @@
 // Triangles' ids in `rast`, and the view from a pixel.
 
 #include "../primitives/triangles.h"
+#include "offset.h"
 #include "vec3.h"
 
 // A float holds every integer up to 2^24. Larger ids take the bit patterns that follow, one each.
@@ -16,17 +17,23 @@ DEVICE int decode_triangle(float id) {
 }
 
 struct Pixel {
-  i64 image;
+  Offset image;
   int x, y;
 };
 
-DEVICE Pixel locate_pixel(i64 index, int width, int height) {
-  const i64 row = index / width, image = row / height;
+DEVICE Pixel locate_pixel(Offset index, int width, int height) {
+  const Offset row = quotient(index, width), image = quotient(row, height);
   return {image, (int)(index - row * width), (int)(row - image * height)};
 }
 
+// A division's last bit, without its care for the ends of the range: `x` must lie between 1e-37 and 1e37 in magnitude.
+DEVICE float reciprocal_of(float x) {
+  const float near = fast_reciprocal(x);
+  return WAVE == 1 ? near : fused(near, fused(-x, near, 1.f), near);
+}
+
 // The centre of pixel `i` of `size` in normalised device coordinates.
-DEVICE float pixel_centre(int i, int size) { return (float)(2 * i + 1 - size) * (1.f / (float)size); }
+DEVICE float pixel_centre(int i, int size) { return (float)(2 * i + 1 - size) * reciprocal_of(size); }
 
 // A clip-space vertex as (x, y, w), moved so that the point (cx, cy) of the screen is the origin.
 DEVICE Vec3 seen_from(float4 vertex, float cx, float cy) {

@@ -3,11 +3,13 @@
 // A texel is the mean of the area that it covers one level down: 2 texels along an even extent, and parts of 3 along an
 // odd one. A launch spans several levels as long as only its first step is odd, because then the texels nest.
 #pragma any3d generic
-#pragma any3d variant "CHANNELS=3"
-#pragma any3d variant "CHANNELS=1"
-#pragma any3d variant "CHANNELS=4"
+#pragma any3d variant "CHANNELS=3 NARROW=1"
+#pragma any3d variant "CHANNELS=1 NARROW=1"
+#pragma any3d variant "CHANNELS=4 NARROW=1"
+#pragma any3d variant "CHANNELS=3 NARROW=0"
 
 #include "channels.h"
+#include "mesh.h"
 #include "pyramid.h"
 
 constexpr int TILE = 16;  // mip.py knows this
@@ -20,36 +22,37 @@ DEVICE float share(int coarse, int tap, int size) {
   return (float)(tap == 0 ? half - coarse : tap == 1 ? half : tap == 2 ? coarse + 1 : 0) / (float)size;
 }
 
-// A tap without a share reads its neighbour again. With no branch between them, all the loads are in flight at once.
-template <int TAPS> DEVICE Group weigh_taps(const float* texels, Level fine, i64 layer, int x, int y, int group) {
+// Where both extents are even, the loads are in flight at once.
+DEVICE Group mean_below(const float* texels, Level fine, Offset layer, int x, int y, int group) {
+  const auto tap = [&](int right, int up) {
+    return load_group(texels, fine.texel(layer, 2 * x + right, 2 * y + up), group);
+  };
+  if (!((fine.width | fine.height) & 1))
+    return tap(0, 0) * 0.25f + tap(1, 0) * 0.25f + tap(0, 1) * 0.25f + tap(1, 1) * 0.25f;
   const int last_x = fine.width == 1 ? 0 : 1 + fine.width % 2, last_y = fine.height == 1 ? 0 : 1 + fine.height % 2;
   Group sum = {};
-  UNROLL
-  for (int i = 0; i < TAPS * TAPS; i++) {
-    const i64 texel = fine.texel(layer, 2 * x + min(i % TAPS, last_x), 2 * y + min(i / TAPS, last_y));
-    sum = sum + load_group(texels, texel, group) * (share(x, i % TAPS, fine.width) * share(y, i / TAPS, fine.height));
+  NO_UNROLL
+  for (int up = 0; up <= last_y; up++) {
+    // A tap without a share reads its neighbour again, which needs no branch.
+    UNROLL
+    for (int right = 0; right < 3; right++)
+      sum = sum + tap(min(right, last_x), up) * (share(x, right, fine.width) * share(y, up, fine.height));
   }
   return sum;
 }
 
-DEVICE Group mean_below(const float* texels, Level fine, i64 layer, int x, int y, int group) {
-  if ((fine.width | fine.height) & 1) return weigh_taps<3>(texels, fine, layer, x, y, group);
-  return weigh_taps<2>(texels, fine, layer, x, y, group);
-}
-
 // Builds the `steps` levels after level `source`. A block makes one tile of the first, and all that lies above it.
 KERNEL mip_forward(const float* tex, float* mips, int width, int height, i64 layers, int source, int steps) {
-  const Pyramid pyramid = {width, height, layers};
+  const Pyramid pyramid = {width, height, (Offset)layers};
   Level fine = pyramid.level(source), coarse = pyramid.after(fine, source);
   const int columns = (coarse.width + TILE - 1) / TILE, rows = (coarse.height + TILE - 1) / TILE;
-  const i64 layer = block_index() / columns / rows;
-  const int column = block_index() % columns, row = block_index() / columns % rows;
+  const auto [layer, column, row] = locate_pixel(block_index(), columns, rows);
   if (layer >= layers) return;
 
   for (int step = 0; step < steps; step++) {
     const int side = TILE >> step;
     for (int i = threadIdx.x; i < side * side; i += BLOCK) {
-      const int x = column * side + i % side, y = row * side + i / side;
+      const int x = column * side + (i & (side - 1)), y = row * side + (i << step) / TILE;
       if (x >= coarse.width || y >= coarse.height) continue;
       for (int group = 0; group < GROUPS; group++)
         store_group(mips, coarse.texel(layer, x, y), group,
@@ -61,7 +64,7 @@ KERNEL mip_forward(const float* tex, float* mips, int width, int height, i64 lay
 }
 
 // The gradient of texel (x, y) of level `number`, with what it inherits from the `steps` - 1 levels above.
-DEVICE Group inherited(const float* grad_mips, Pyramid pyramid, Level level, int number, int steps, i64 layer, int x,
+DEVICE Group inherited(const float* grad_mips, Pyramid pyramid, Level level, int number, int steps, Offset layer, int x,
                        int y, int group) {
   Group sum = {};
   float weight = 1.f;
@@ -76,12 +79,11 @@ DEVICE Group inherited(const float* grad_mips, Pyramid pyramid, Level level, int
 // Adds the gradients of the `steps` levels after level `target` to it. `grad_texels` is the gradient of the texture
 // followed by that of its mips. Each thread has 2 x 2 texels, which inherit from the same texels above.
 KERNEL mip_backward(float* grad_texels, int width, int height, i64 layers, int target, int steps) {
-  const Pyramid pyramid = {width, height, layers};
+  const Pyramid pyramid = {width, height, (Offset)layers};
   const Level fine = pyramid.level(target), coarse = pyramid.after(fine, target);
   const int columns = (fine.width + 1) / 2, rows = (fine.height + 1) / 2;
-  const i64 layer = thread_index() / columns / rows;
+  const auto [layer, x, y] = locate_pixel(thread_index(), columns, rows);
   if (layer >= layers) return;
-  const int x = thread_index() % columns, y = thread_index() / columns % rows;
   float* grad_mips = grad_texels + pyramid.base_texels() * CHANNELS;
   float* grad = target ? grad_mips : grad_texels;
 
@@ -100,7 +102,7 @@ KERNEL mip_backward(float* grad_texels, int width, int height, i64 layers, int t
     UNROLL
     for (int i = 0; i < 4; i++) {
       if (2 * x + i % 2 >= fine.width || 2 * y + i / 2 >= fine.height) continue;
-      const i64 texel = fine.texel(layer, 2 * x + i % 2, 2 * y + i / 2);
+      const Offset texel = fine.texel(layer, 2 * x + i % 2, 2 * y + i / 2);
       store_group(grad, texel, group, load_group(grad, texel, group) + sums[i]);
     }
   }

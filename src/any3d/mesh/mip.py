@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Size, Tensor
 
-from any3d.mesh.inputs import MAX_EXTENT
+from any3d.mesh.inputs import MAX_EXTENT, is_narrow
 from any3d.op import Op, floats, op, output
 from any3d.op.arguments import FLOATS, check_limit, check_tensor, integer, shape_error
 from any3d.runtime import Program, allocator
+from any3d.runtime.binding import Kernel
 from any3d.runtime.memory import contiguous_strides
 
 _KERNELS = Program(Path(__file__).with_suffix(".hip"))
@@ -43,6 +44,10 @@ class Pyramid(NamedTuple):
         """The size of the buffer that holds the levels after the first."""
         return self.channels * self.layers * sum(math.prod(self.extent(level + 1)) for level in range(self.last_level))
 
+    @property
+    def all_floats(self) -> int:
+        return self.channels * self.layers * self.height * self.width + self.mip_floats
+
 
 @dataclass(frozen=True, eq=False)
 class Mip:
@@ -70,7 +75,7 @@ class BuildMip(Op):
         self.mip_floats = self.pyramid.mip_floats
 
     def plan(self) -> None:
-        kernel = _KERNELS.kernel("mip_forward", self.device, CHANNELS=self.pyramid.channels)
+        kernel = _kernel("mip_forward", self.pyramid, self.device)
         self.launches = [
             kernel.bind(tiles * kernel.block, **self.pyramid.first_level, source=source, steps=steps)
             for source, steps, tiles in _launches(self.pyramid, _TILE.bit_length(), 1, _TILE)
@@ -127,22 +132,25 @@ def pack_levels(op: str, levels: Sequence[Tensor], tex: Tensor, pyramid: Pyramid
 class TexelGradients:
     """The gradients of a texture and of `mip_floats` of its levels, which lie in one buffer in that order."""
 
-    def __init__(self, pyramid: Pyramid, mip_floats: int, levels_follow: bool, device: torch.device) -> None:
-        self.new = allocator(
-            (math.prod(pyramid[:3]) * pyramid.channels + mip_floats,), torch.float32, device, zeroed=True
-        )
+    def __init__(
+        self, shape: Size, pyramid: Pyramid, mip_floats: int, levels_follow: bool, device: torch.device
+    ) -> None:
+        self._layout = tuple(shape), contiguous_strides(shape)
+        self.new = allocator((shape.numel() + mip_floats,), torch.float32, device, zeroed=True)
         self._folds = [
-            _KERNELS.kernel("mip_backward", device, CHANNELS=pyramid.channels).bind(
-                quads, **pyramid.first_level, target=target, steps=steps
-            )
+            _kernel("mip_backward", pyramid, device).bind(quads, **pyramid.first_level, target=target, steps=steps)
             for target, steps, quads in (_launches(pyramid, pyramid.last_level, 0, 2)[::-1] if levels_follow else ())
         ]
 
-    def of_texture(self, buffer: Tensor, shape: Size) -> Tensor:
+    def of_texture(self, buffer: Tensor) -> Tensor:
         """Levels that follow from the texture add their gradient to its own."""
         for fold in self._folds:
             fold(buffer)
-        return buffer.as_strided(shape, contiguous_strides(shape))
+        return buffer.as_strided(*self._layout)
+
+
+def _kernel(name: str, pyramid: Pyramid, device: torch.device) -> Kernel:
+    return _KERNELS.kernel(name, device, CHANNELS=pyramid.channels, NARROW=is_narrow(pyramid.all_floats))
 
 
 def _launches(pyramid: Pyramid, most_steps: int, tiled_step: int, tile: int) -> tuple[tuple[int, int, int], ...]:

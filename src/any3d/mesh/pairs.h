@@ -9,64 +9,111 @@
 #include "floats.h"
 #include "silhouette.h"
 
-constexpr int TILE_WIDTH = 32, TILE_HEIGHT = 8;  // antialias.py knows these
+constexpr int TILE_WIDTH = 32, TILE_HEIGHT = 16;  // antialias.py knows these
 // A pair is named by its lower or left pixel, which may lie just outside the tile: pair = 2 * cell + vertical.
 constexpr int ROW = TILE_WIDTH + 1, CELLS = ROW * (TILE_HEIGHT + 1);
+constexpr int HORIZONTAL = 1, VERTICAL = 2;  // as bits
+constexpr int STRIP = 4;                     // a thread has so many pixels, one above the other
 
+// The block shares out N items. A fixed number of rounds leaves no loop in the code.
+template <int N, class Work> DEVICE void for_each_share(Work work) {
+  for (u32 first = 0; first < N; first += BLOCK)
+    if (N % BLOCK == 0 || first + threadIdx.x < N) work(first + threadIdx.x);
+}
+
+// Its x and y count from its own corner.
 struct Tile {
-  i64 image;
+  Offset image, origin;
   int left, bottom, width, height;  // the last two are the image's
 
   DEVICE Tile(int width, int height) : width(width), height(height) {
     const Pixel tile =
         locate_pixel(block_index(), (width + TILE_WIDTH - 1) / TILE_WIDTH, (height + TILE_HEIGHT - 1) / TILE_HEIGHT);
     image = tile.image, left = tile.x * TILE_WIDTH, bottom = tile.y * TILE_HEIGHT;
+    origin = (image * height + bottom) * width + left;
   }
 
-  DEVICE int x(int cell) const { return left + cell % ROW - 1; }
-  DEVICE int y(int cell) const { return bottom + cell / ROW - 1; }
-  DEVICE i64 index(int cell) const { return (image * height + y(cell)) * width + x(cell); }
-  DEVICE bool in_image(int cell) const { return (u32)x(cell) < (u32)width && (u32)y(cell) < (u32)height; }
-  DEVICE bool owns(int cell) const { return x(cell) >= left && y(cell) >= bottom; }
-  static DEVICE int cell_of(int pixel) { return (pixel / TILE_WIDTH + 1) * ROW + pixel % TILE_WIDTH + 1; }
+  static DEVICE int cell_at(int x, int y) { return (y + 1) * ROW + x + 1; }
+  static DEVICE int x_of(u32 cell) { return (int)(cell % ROW) - 1; }
+  static DEVICE int y_of(u32 cell) { return (int)(cell / ROW) - 1; }
+  static DEVICE bool owns(int cell) { return x_of(cell) >= 0 && y_of(cell) >= 0; }
+  DEVICE Offset index(int x, int y) const { return origin + y * width + x; }
+  DEVICE bool in_image(int x, int y) const {
+    return ((u32)(left + x) < (u32)width) & ((u32)(bottom + y) < (u32)height);
+  }
 
-  // Whether both pixels exist, and at least one is the tile's.
-  DEVICE bool has_pair(int cell, bool vertical) const {
-    return in_image(cell) &&
-           (vertical ? x(cell) >= left && y(cell) + 1 < height : y(cell) >= bottom && x(cell) + 1 < width);
+  // The pairs that a pixel has with the next to its right and above it.
+  DEVICE int pairs_of(int x, int y) const {
+    return in_image(x, y) ? (left + x + 1 < width ? HORIZONTAL : 0) | (bottom + y + 1 < height ? VERTICAL : 0) : 0;
+  }
+
+  // Calls work(x, y) with the lowest pixel of each of this thread's strips.
+  template <class Work> static DEVICE void for_each_strip(Work work) {
+    for_each_share<TILE_WIDTH * TILE_HEIGHT / STRIP>([&](u32 i) { work(i % TILE_WIDTH, i / TILE_WIDTH * STRIP); });
+  }
+
+  // Calls work(index, cell) for each of this thread's pixels that is in the image.
+  template <class Work> DEVICE void for_each_pixel(Work work) const {
+    for_each_strip([&](int x, int lowest) {
+      UNROLL
+      for (int i = 0; i < STRIP; i++)
+        if (in_image(x, lowest + i)) work(index(x, lowest + i), cell_at(x, lowest + i));
+    });
+  }
+};
+
+// Some of a tile's pairs, in no order.
+struct Listed {
+  u16 pairs[2 * CELLS];
+  int count;
+
+  // Lists those of the tile's own pixels for which `wanted(x, y)` sets a bit, and WITH_RIM those that lead into the
+  // tile too. The whole block calls this, and none may still be reading the old list.
+  template <bool WITH_RIM, class Wanted> DEVICE void fill(Wanted wanted) {
+    if (threadIdx.x == 0) count = 0;
+    __syncthreads();
+    Tile::for_each_strip([&](int x, int lowest) {
+      u32 bits = 0;
+      UNROLL
+      for (int i = 0; i < STRIP; i++) bits |= wanted(x, lowest + i) << 2 * i;
+      append(Tile::cell_at(x, lowest), bits);
+    });
+    if (WITH_RIM)
+      for_each_share<TILE_WIDTH + TILE_HEIGHT>([&](int i) {
+        const int x = i < TILE_WIDTH ? i : -1, y = i < TILE_WIDTH ? -1 : i - TILE_WIDTH;
+        append(Tile::cell_at(x, y), wanted(x, y) & (i < TILE_WIDTH ? VERTICAL : HORIZONTAL));
+      });
+    __syncthreads();
+  }
+
+  // `bits` has two for each cell of a strip.
+  DEVICE void append(int lowest, u32 bits) {
+    if (!bits) return;
+    NO_UNROLL
+    for (int slot = atomicAdd(&count, __popc(bits)); bits; bits &= bits - 1) {
+      const u32 bit = __ffs(bits) - 1;
+      pairs[slot++] = 2 * (lowest + bit / 2 * ROW) + bit % 2;
+    }
   }
 };
 
 // A positive weight is the share of the first pixel's colour that comes from the second, and a negative one the
 // reverse.
-struct Pairs {
-  float weights[2 * CELLS];
-  u16 listed[2 * CELLS];
-  int count;
+struct Weights {
+  Floats<2> of_cell[CELLS];
+  int has_any;  // most tiles have no silhouette
 
-  // Lists each pair for which `wanted(cell)` sets bit 0 (horizontal) or bit 1 (vertical). The whole block calls this.
-  template <class Wanted> DEVICE void list(Wanted wanted) {
-    constexpr int ROUNDS = (CELLS + BLOCK - 1) / BLOCK;
-    if (threadIdx.x == 0) count = 0;
-    u8 bits[ROUNDS];
-    UNROLL
-    for (int i = 0; i < ROUNDS; i++) bits[i] = i * BLOCK + threadIdx.x < CELLS ? wanted(i * BLOCK + threadIdx.x) : 0;
-    __syncthreads();
-    UNROLL
-    for (int i = 0; i < ROUNDS; i++) {
-      const int cell = i * BLOCK + threadIdx.x;
-      if (cell < CELLS) weights[2 * cell] = weights[2 * cell + 1] = 0.f;
-      if (!bits[i]) continue;
-      int slot = atomicAdd(&count, __popc(bits[i]));
-      if (bits[i] & 1) listed[slot++] = 2 * cell;
-      if (bits[i] & 2) listed[slot] = 2 * cell + 1;
-    }
-    __syncthreads();
+  // A barrier must follow.
+  DEVICE void clear() {
+    for_each_share<CELLS>([&](int cell) { of_cell[cell] = {}; });
+    if (threadIdx.x == 0) has_any = false;
   }
+
+  DEVICE void set(int pair, float weight) { ((float*)of_cell)[pair] = weight, atomicOr(&has_any, 1); }
 
   // Towards the left, right, lower and upper neighbour: positive where the pixel takes, negative where it gives.
   DEVICE float towards(int cell, int side) const {
-    return side & 1 ? weights[2 * cell + side / 2] : -weights[2 * (cell - (side & 2 ? ROW : 1)) + side / 2];
+    return side & 1 ? of_cell[cell].value[side / 2] : -of_cell[cell - (side & 2 ? ROW : 1)].value[side / 2];
   }
   DEVICE Floats<4> around(int cell) const {
     return {{towards(cell, 0), towards(cell, 1), towards(cell, 2), towards(cell, 3)}};
@@ -80,7 +127,7 @@ struct Shown {
   float depth;
 };
 
-DEVICE void add_to_vertex(FloatSum* grad_pos, i64 vertex, Vec3 xyw) {
+DEVICE void add_to_vertex(FloatSum* grad_pos, Offset vertex, Vec3 xyw) {
   atomicAdd(grad_pos + vertex * 4 + 0, xyw.x);
   atomicAdd(grad_pos + vertex * 4 + 1, xyw.y);
   atomicAdd(grad_pos + vertex * 4 + 3, xyw.z);
@@ -88,20 +135,20 @@ DEVICE void add_to_vertex(FloatSum* grad_pos, i64 vertex, Vec3 xyw) {
 
 // Where the nearer triangle of a pair ends.
 struct Crossing {
-  i64 first, second;  // the pixels
-  bool from_first;    // which of them shows that triangle
+  Offset first, second;  // the pixels
+  bool from_first;       // which of them shows that triangle
   int triangle;
   Frame frame;
   Exit exit;
 
   template <class Image> DEVICE bool find(const Tile& tile, int pair, Image image, Mesh mesh, const float4* pos) {
-    const int cell = pair / 2;
-    const bool vertical = pair % 2;
-    first = tile.index(cell), second = first + (vertical ? tile.width : 1);
+    const int x = Tile::x_of(pair >> 1), y = Tile::y_of(pair >> 1);
+    const bool vertical = pair & 1;
+    first = tile.index(x, y), second = first + (vertical ? tile.width : 1);
     const Shown a = image.shown(first), b = image.shown(second);
     from_first = b.triangle < 0 || (a.triangle >= 0 && a.depth < b.depth);
     triangle = from_first ? a.triangle : b.triangle;
-    frame = Frame::at(tile.x(cell) + (!from_first && !vertical), tile.y(cell) + (!from_first && vertical), vertical,
+    frame = Frame::at(tile.left + x + (!from_first && !vertical), tile.bottom + y + (!from_first && vertical), vertical,
                       from_first ? 1.f : -1.f, tile.width, tile.height);
     Corners corners;
     return mesh.find(triangle, corners) && exit.find(corners, pos, frame);
@@ -114,7 +161,7 @@ struct Crossing {
 
   // Whether the weight follows the edge, and the pixel that takes a share of the other's colour.
   DEVICE bool moves() const { return exit.distance > 0.f && exit.distance < 1.f; }
-  DEVICE i64 taker() const { return (exit.distance < 0.5f) == from_first ? first : second; }
+  DEVICE Offset taker() const { return (exit.distance < 0.5f) == from_first ? first : second; }
 
   // `grad_weight` is the taker's gradient times the second colour less the first.
   DEVICE void add_gradient(float grad_weight, FloatSum* grad_pos) const {
@@ -127,20 +174,22 @@ struct Crossing {
 };
 
 // The whole block calls this.
-template <class Image> DEVICE void weigh_pairs(Pairs& pairs, const Tile& tile, Image image, Mesh mesh,
-                                               const float4* pos, const u32* table, u32 buckets) {
-  pairs.list([&](int cell) {
-    const i64 index = tile.in_image(cell) ? tile.index(cell) : 0;
-    const u32 here = image.id(index), right = image.id(index + tile.has_pair(cell, false));
-    const u32 above = image.id(index + (tile.has_pair(cell, true) ? tile.width : 0));
-    return (here != right) | (here != above) << 1;
+template <class Image> DEVICE void weigh_pairs(Weights& weights, Listed& listed, const Tile& tile, Image image,
+                                               Mesh mesh, const float4* pos, const u32* table, u32 buckets) {
+  weights.clear();
+  listed.fill<true>([&](int x, int y) {
+    const int pairs = tile.pairs_of(x, y);
+    const Offset index = pairs ? tile.index(x, y) : tile.origin;
+    const u32 here = image.id(index), right = image.id(index + (pairs & HORIZONTAL));
+    const u32 above = image.id(index + (pairs & VERTICAL ? tile.width : 0));
+    return (here != right ? HORIZONTAL : 0) | (here != above ? VERTICAL : 0);
   });
   NO_UNROLL
-  for (int i = threadIdx.x; i < pairs.count; i += BLOCK) {
+  for (int i = threadIdx.x; i < listed.count; i += BLOCK) {
     Crossing c;
-    if (c.find(tile, pairs.listed[i], image, mesh, pos) &&
+    if (c.find(tile, listed.pairs[i], image, mesh, pos) &&
         is_silhouette(c.exit, c.triangle, mesh, pos, c.frame, table, buckets))
-      pairs.weights[pairs.listed[i]] = c.weight();
+      weights.set(listed.pairs[i], c.weight());
   }
   __syncthreads();
 }
@@ -150,7 +199,11 @@ DEVICE u8 blend_bits(Floats<4> around) {
   return (__float_as_uint(around.value[1]) != 0) | (__float_as_uint(around.value[3]) != 0) << 1;
 }
 
-DEVICE int marked_pairs(const Tile& tile, int cell, const u8* blends) {
-  const int possible = tile.has_pair(cell, false) | tile.has_pair(cell, true) << 1;
-  return blends[possible ? tile.index(cell) : 0] & possible;
+DEVICE void clear_blends(const Tile& tile, u8* blends) {
+  if (blends) tile.for_each_pixel([&](Offset index, int) { blends[index] = 0; });
+}
+
+DEVICE int marked_pairs(const Tile& tile, int x, int y, const u8* blends) {
+  const int pairs = tile.pairs_of(x, y);
+  return blends[pairs ? tile.index(x, y) : tile.origin] & pairs;
 }

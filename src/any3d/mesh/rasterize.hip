@@ -1,6 +1,8 @@
 // The visibility buffer under a graphics card's rules: vertices are snapped, and triangles are clipped to the frustum.
 // rasterize_resolve then turns each pixel's winner into the outputs.
 #pragma any3d generic
+#pragma any3d variant "NARROW=1"
+#pragma any3d variant "NARROW=0"
 
 #include "mesh.h"
 #include "barycentric.h"
@@ -10,11 +12,13 @@
 
 DEVICE bool in_front(const Triangle& t) { return t.a.w > 0.f && t.b.w > 0.f && t.c.w > 0.f; }
 
+DEVICE bool is_outside(float4 v) { return (fabsf(v.x) > v.w) | (fabsf(v.y) > v.w) | (fabsf(v.z) > v.w); }
+
 // False if nothing of the triangle can be visible.
 DEVICE bool admit(Triangle& t) {
-  const u32 a = outcode(t.a), b = outcode(t.b), c = outcode(t.c);
-  t.crosses_frustum = a | b | c;
-  return !(a & b & c) && is_finite(t.a) && is_finite(t.b) && is_finite(t.c) && (t.crosses_frustum || in_front(t));
+  if (!(is_finite(t.a) & is_finite(t.b) & is_finite(t.c))) return false;
+  t.crosses_frustum = is_outside(t.a) | is_outside(t.b) | is_outside(t.c);
+  return t.crosses_frustum ? !(outcode(t.a) & outcode(t.b) & outcode(t.c)) : in_front(t);
 }
 
 // A cell holds nearness above the triangle's id. The largest wins, so a tie goes to the later triangle, and 0 is empty.
@@ -26,7 +30,7 @@ struct Layer {
   DEVICE void draw(const Triangle& t, int x, int y, float depth) const {
     const u32 bits = __float_as_uint(depth + 0.f);  // adding 0 turns -0 into 0
     const u32 nearness = bits >> 31 ? bits : bits ^ 0x7fffffffu;
-    const i64 cell = (t.image * viewport.height + y) * viewport.width + x;
+    const Offset cell = (t.image * viewport.height + y) * viewport.width + x;
     const u64 fragment = (u64)nearness << 32 | (u32)(t.index + 1);
     if (!peeled || nearness < (u32)(peeled[cell] >> 32)) atomicMax(cells + cell, fragment);
   }
@@ -77,7 +81,7 @@ KERNEL rasterize_large(const float4* __restrict__ pos, const int* __restrict__ t
 KERNEL rasterize_resolve(const float4* __restrict__ pos, const int* __restrict__ tri, const u64* __restrict__ cells,
                          float4* __restrict__ rast, float4* __restrict__ rast_db, int triangles, int vertices,
                          int vertices_per_image, int width, int height, i64 pixels) {
-  const i64 index = thread_index();
+  const Offset index = thread_index();
   if (index >= pixels) return;
   const int id = (u32)cells[index];
   float4 out = make_float4(0.f, 0.f, 0.f, 0.f), out_db = out;

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from any3d.mesh.inputs import MAX_EXTENT, check_mesh
+from any3d.mesh.inputs import MAX_EXTENT, check_mesh, is_narrow
 from any3d.mesh.visibility import Drawing, count_tiles, plan_drawing
 from any3d.op import Op, Zeros, arguments, indices, long_indices, op, output, trained
 from any3d.op.arguments import read_resolution, shape_error
@@ -113,14 +113,17 @@ class Rasterize(Op):
             "height": self.height,
         }
         self.image = {"vertices_per_image": 0 if self.has_ranges else self.vertices, "pixels": self.pixels}
-        self.resolve = _FORWARD.kernel("rasterize_resolve", self.device).bind(self.pixels, **self.scene, **self.image)
+        self.defines = {"NARROW": is_narrow(*self.shapes.values(), self.batch * self.triangles)}
+        self.resolve = _FORWARD.kernel("rasterize_resolve", self.device, **self.defines).bind(
+            self.pixels, **self.scene, **self.image
+        )
         self.new_image = allocator(self.shapes["rast"], torch.float32, self.device)
         self.drawings: dict[int, Drawing] = {}
 
     def forward(self, pos: Tensor, tri: Tensor, ranges: Tensor | None, peeled: Tensor | None) -> dict[str, Any]:
         ranges, longest = self.read_ranges(ranges) if self.has_ranges else (None, self.triangles)
         if (drawing := self.drawings.get(longest)) is None:
-            drawing = plan_drawing(_FORWARD, _OP, self.device, self.batch, longest, **self.scene)
+            drawing = plan_drawing(_FORWARD, _OP, self.device, self.batch, longest, self.defines, **self.scene)
             self.drawings = {longest: drawing}
         new_cells, launches = drawing
         cells = new_cells()
@@ -147,7 +150,7 @@ class Rasterize(Op):
 
     @functools.cached_property
     def back(self) -> Callable[..., None]:
-        return _BACKWARD.kernel("rasterize_backward", self.device, EXACT=self.is_exact).bind(
+        return _BACKWARD.kernel("rasterize_backward", self.device, EXACT=self.is_exact, **self.defines).bind(
             self.pixels, **self.scene, **self.image
         )
 

@@ -82,7 +82,7 @@ class RasterizeUnsnapped(Op):
     def plan(self) -> None:
         scene = {name: getattr(self, name) for name in ("triangles", "vertices", "width", "height", *_VIEWPORT)}
         depths, pixels = {"near": self.near, "depth_step": self.depth_step}, self.batch * self.height * self.width
-        self.drawing = plan_drawing(_KERNELS, _OP, self.device, self.batch, self.triangles, **scene, **depths)
+        self.drawing = plan_drawing(_KERNELS, _OP, self.device, self.batch, self.triangles, {}, **scene, **depths)
         self.resolve = _KERNELS.kernel(f"{_OP}_resolve", self.device).bind(pixels, **scene, pixels=pixels)
 
     def forward(self, pos: Tensor, tri: Tensor, min_depths: Tensor | None, ids: Tensor, weights: Tensor) -> None:

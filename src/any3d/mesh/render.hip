@@ -5,10 +5,11 @@
 // before blending, it shades that pixel again, since few pixels lie on a silhouette.
 #pragma any3d generic
 #pragma any3d block 128
-#pragma any3d variant "CHANNELS=3 IS_TEXTURED=1 TINTS=0 HAS_ALPHA=0 BOUNDARY=WRAP"
-#pragma any3d variant "CHANNELS=3 IS_TEXTURED=1 TINTS=1 HAS_ALPHA=1 BOUNDARY=WRAP"
-#pragma any3d variant "CHANNELS=3 IS_TEXTURED=1 TINTS=3 HAS_ALPHA=1 BOUNDARY=WRAP"
-#pragma any3d variant "CHANNELS=3 IS_TEXTURED=0 TINTS=3 HAS_ALPHA=0 BOUNDARY=WRAP"
+#pragma any3d variant "CHANNELS=3 IS_TEXTURED=1 TINTS=0 HAS_ALPHA=0 BOUNDARY=WRAP NARROW=1"
+#pragma any3d variant "CHANNELS=3 IS_TEXTURED=1 TINTS=1 HAS_ALPHA=1 BOUNDARY=WRAP NARROW=1"
+#pragma any3d variant "CHANNELS=3 IS_TEXTURED=1 TINTS=3 HAS_ALPHA=1 BOUNDARY=WRAP NARROW=1"
+#pragma any3d variant "CHANNELS=3 IS_TEXTURED=0 TINTS=3 HAS_ALPHA=0 BOUNDARY=WRAP NARROW=1"
+#pragma any3d variant "CHANNELS=3 IS_TEXTURED=1 TINTS=0 HAS_ALPHA=0 BOUNDARY=WRAP NARROW=0"
 
 #define FILTER MIPMAP_LINEAR
 #define WHOLE_ROWS
@@ -16,6 +17,7 @@
 #include "pairs.h"
 #include "barycentric.h"
 #include "lookup.h"
+#include "spans.h"
 
 typedef Floats<TINTS ? TINTS : 1> Tint;
 typedef Floats<CHANNELS + HAS_ALPHA> Color;
@@ -24,16 +26,16 @@ typedef Floats<CHANNELS + HAS_ALPHA> Color;
 struct Cells {
   const int2* cells;
 
-  DEVICE u32 id(i64 index) const { return cells[index].x; }
-  DEVICE Shown shown(i64 index) const { return {(int)(id(index) - 1), __int_as_float(cells[index].y)}; }
+  DEVICE u32 id(Offset index) const { return cells[index].x; }
+  DEVICE Shown shown(Offset index) const { return {(int)(id(index) - 1), __int_as_float(cells[index].y)}; }
 };
 
 // A triangle's three rows of some attribute.
 template <int N> struct Attribute {
-  i64 offsets[3];
+  Offset offsets[3];
   Floats<N> a, b, c;
 
-  DEVICE void load(const float* values, Corners corners, i64 first) {
+  DEVICE void load(const float* values, Corners corners, Offset first) {
     offsets[0] = (first + corners.a) * N, offsets[1] = (first + corners.b) * N, offsets[2] = (first + corners.c) * N;
     a = *(const Floats<N>*)(values + offsets[0]), b = *(const Floats<N>*)(values + offsets[1]);
     c = *(const Floats<N>*)(values + offsets[2]);
@@ -51,7 +53,7 @@ struct Surface {
   int last_level;
 
   DEVICE Mesh mesh() const { return {tri, triangles, vertices}; }
-  DEVICE Lookup lookup(i64 image) const { return {tex, mips, pyramid, pyramid.layers == 1 ? 0 : image, last_level}; }
+  DEVICE Lookup lookup(Offset image) const { return {tex, mips, pyramid, pyramid.layers == 1 ? 0 : image, last_level}; }
 };
 
 // All that one pixel reads. On the background it is all zeros.
@@ -64,7 +66,7 @@ struct Fragment {
   Attribute<TINTS ? TINTS : 1> tints;
   Attribute<2> places;
 
-  static DEVICE Fragment at(const Surface& s, i64 index, int triangle) {
+  static DEVICE Fragment at(const Surface& s, Offset index, int triangle) {
     Fragment f = {};
     f.is_covered = s.mesh().find(triangle, f.corners);
     if (!f.is_covered) return f;
@@ -107,7 +109,7 @@ struct Fragment {
   }
 };
 
-DEVICE Color shade(const Surface& s, Cells cells, i64 index) {
+DEVICE Color shade(const Surface& s, Cells cells, Offset index) {
   return Fragment::at(s, index, cells.shown(index).triangle).color(s);
 }
 
@@ -115,7 +117,7 @@ DEVICE Color shade(const Surface& s, Cells cells, i64 index) {
 #define SURFACE                                                                                                   \
   Surface {                                                                                                       \
     pos, tri, tint_tri, uv_tri, tints, uv, tex, mips, triangles, vertices, tint_count, uv_count, tints_per_image, \
-        uv_per_image, width, height, {tex_width, tex_height, layers}, last_level                                  \
+        uv_per_image, width, height, {tex_width, tex_height, (Offset)layers}, last_level                          \
   }
 
 KERNEL render_shade(const float4* __restrict__ pos, const int* __restrict__ tri, const float* __restrict__ tints,
@@ -124,12 +126,19 @@ KERNEL render_shade(const float4* __restrict__ pos, const int* __restrict__ tri,
                     float* __restrict__ picture, int triangles, int vertices, int tint_count, int uv_count,
                     int tints_per_image, int uv_per_image, int width, int height, int tex_width, int tex_height,
                     i64 layers, int last_level, i64 images) {
-  const i64 index = thread_index();
-  if (index >= images * height * width) return;
+  const Offset index = thread_index();
+  if (index >= (Offset)images * height * width) return;
   int2* cells = (int2*)buffer;
   const Fragment fragment = Fragment::at(SURFACE, index, Cells{cells}.shown(index).triangle);
   if (fragment.is_covered) cells[index].y = __float_as_int(fragment.rast.z);
   ((Color*)picture)[index] = fragment.color(SURFACE);
+}
+
+DEVICE u32 sides_taken_from(Floats<4> weights) {
+  u32 sides = 0;
+  UNROLL
+  for (int side = 0; side < 4; side++) sides |= (weights.value[side] > 0.f) << side;
+  return sides;
 }
 
 // It changes only the pixels that take from a neighbour. `blends` is as in antialias.hip.
@@ -140,27 +149,28 @@ KERNEL render_antialias(const float4* __restrict__ pos, const int* __restrict__ 
                         u32 buckets, int triangles, int vertices, int tint_count, int uv_count, int tints_per_image,
                         int uv_per_image, int width, int height, int tex_width, int tex_height, i64 layers,
                         int last_level, i64 images) {
-  __shared__ Pairs pairs;
+  __shared__ Weights pairs;
+  __shared__ Listed listed;
   const Tile tile(width, height);
   if (tile.image >= images) return;
   const Cells cells = {(const int2*)buffer};
-  weigh_pairs(pairs, tile, cells, SURFACE.mesh(), pos + tile.image * vertices, table, buckets);
+  weigh_pairs(pairs, listed, tile, cells, SURFACE.mesh(), pos + tile.image * vertices, table, buckets);
+  if (!pairs.has_any) return clear_blends(tile, blends);
 
+  // The takers are listed as if they were pairs, so that a wave shades for many of them at once.
+  listed.fill<false>([&](int x, int y) {
+    const Floats<4> weights = pairs.around(Tile::cell_at(x, y));
+    if (blends && tile.in_image(x, y)) blends[tile.index(x, y)] = blend_bits(weights);
+    return (int)(sides_taken_from(weights) != 0);
+  });
   NO_UNROLL
-  for (int i = threadIdx.x; i < TILE_WIDTH * TILE_HEIGHT; i += BLOCK) {
-    const int cell = Tile::cell_of(i);
-    if (!tile.in_image(cell)) continue;
-    const i64 index = tile.index(cell);
-    const Floats<4> weights = pairs.around(cell);
-    if (blends) blends[index] = blend_bits(weights);
-    u32 sides = 0;
-    UNROLL
-    for (int side = 0; side < 4; side++) sides |= (weights.value[side] > 0.f) << side;
-    if (!sides) continue;
+  for (int i = threadIdx.x; i < listed.count; i += BLOCK) {
+    const int cell = listed.pairs[i] / 2;
+    const Offset index = tile.index(Tile::x_of(cell), Tile::y_of(cell));
     const Color own = ((Color*)picture)[index];
     Color sum = own;
     NO_UNROLL
-    for (; sides; sides &= sides - 1) {
+    for (u32 sides = sides_taken_from(pairs.around(cell)); sides; sides &= sides - 1) {
       const int side = __ffs(sides) - 1;
       sum = sum + (shade(SURFACE, cells, index + neighbour_step(side, width)) - own) * pairs.towards(cell, side);
     }
@@ -179,17 +189,17 @@ KERNEL render_antialias_backward(const float4* __restrict__ pos, const int* __re
                                  FloatSum* __restrict__ grad_pos, int triangles, int vertices, int tint_count,
                                  int uv_count, int tints_per_image, int uv_per_image, int width, int height,
                                  int tex_width, int tex_height, i64 layers, int last_level, i64 images) {
-  __shared__ Pairs pairs;
+  __shared__ Listed listed;
   const Tile tile(width, height);
   if (tile.image >= images) return;
   const Cells cells = {(const int2*)buffer};
-  const i64 first_vertex = tile.image * vertices;
-  pairs.list([&](int cell) { return tile.owns(cell) ? marked_pairs(tile, cell, blends) : 0; });
+  const Offset first_vertex = tile.image * vertices;
+  listed.fill<false>([&](int x, int y) { return marked_pairs(tile, x, y, blends); });
   NO_UNROLL
-  for (int i = threadIdx.x; i < pairs.count; i += BLOCK) {
+  for (int i = threadIdx.x; i < listed.count; i += BLOCK) {
     Crossing c;
-    const bool is_found = c.find(tile, pairs.listed[i], cells, SURFACE.mesh(), pos + first_vertex);
-    weights[2 * c.first + pairs.listed[i] % 2] = is_found ? c.weight() : 0.f;
+    const bool is_found = c.find(tile, listed.pairs[i], cells, SURFACE.mesh(), pos + first_vertex);
+    weights[2 * c.first + listed.pairs[i] % 2] = is_found ? c.weight() : 0.f;
     if (!is_found || !grad_pos || !c.moves()) continue;
     float grad_weight = 0.f;
     NO_UNROLL
@@ -202,16 +212,17 @@ KERNEL render_antialias_backward(const float4* __restrict__ pos, const int* __re
 }
 
 // The gradient of a pixel's colour before it was blended.
-DEVICE Color unblended(const Color* grad, const u8* blends, const float* weights, i64 index, int width, int height) {
-  const Pixel pixel = locate_pixel(index, width, height);
+DEVICE Color unblended(const Color* grad, const u8* blends, const float* weights, Offset index, int width, int height) {
   const Color own = grad[index];
+  if (!(blends[index] | blends[max(index - 1, (Offset)0)] | blends[max(index - width, (Offset)0)])) return own;
+  const Pixel pixel = locate_pixel(index, width, height);
   Color sum = own;
   UNROLL
   for (int side = 0; side < 4; side++) {
     const bool is_later = side & 1, vertical = side & 2;
     const int room =
         vertical ? (is_later ? height - 1 - pixel.y : pixel.y) : (is_later ? width - 1 - pixel.x : pixel.x);
-    const i64 other = index + neighbour_step(side, width), first = is_later ? index : other;
+    const Offset other = index + neighbour_step(side, width), first = is_later ? index : other;
     if (!room || !(blends[first] >> vertical & 1)) continue;
     const float taken = weights[2 * first + vertical] * (is_later ? 1.f : -1.f);
     sum = sum - (taken > 0.f ? own : grad[other]) * taken;
@@ -219,32 +230,16 @@ DEVICE Color unblended(const Color* grad, const u8* blends, const float* weights
   return sum;
 }
 
-// Each of the four gradients may be null. `grad_texels` is as in texture.hip.
-KERNEL render_shade_backward(
-    const float4* __restrict__ pos, const int* __restrict__ tri, const float* __restrict__ tints,
-    const int* __restrict__ tint_tri, const float* __restrict__ uv, const int* __restrict__ uv_tri,
-    const float* __restrict__ tex, const float* __restrict__ mips, const i64* __restrict__ buffer,
-    const u8* __restrict__ blends, const float* __restrict__ grad_picture, const float* __restrict__ weights,
-    FloatSum* __restrict__ grad_pos, FloatSum* __restrict__ grad_tints, FloatSum* __restrict__ grad_uv,
-    FloatSum* __restrict__ grad_texels, int triangles, int vertices, int tint_count, int uv_count, int tints_per_image,
-    int uv_per_image, int width, int height, int tex_width, int tex_height, i64 layers, int last_level, i64 images) {
-  const i64 index = thread_index();
-  int triangle = index < images * height * width ? Cells{(const int2*)buffer}.shown(index).triangle : -1;
-  Group pull = {};
-  if (triangle >= 0) {
-    const Color grad = unblended((const Color*)grad_picture, blends, weights, index, width, height);
-    UNROLL
-    for (int k = 0; k < CHANNELS; k++) pull.value[k] = grad.value[k];
-  }
-  if (is_zero(pull)) triangle = -1;
-  if (!wave_any(triangle >= 0)) return;
-  const Fragment f = Fragment::at(SURFACE, index, triangle);
-  const Run run = find_run(f.is_covered ? f.pixel.image * triangles + triangle : -1);
+// Takes the gradient of a pixel's colour back to the inputs. The whole wave calls this, with -1 for no triangle.
+DEVICE void shade_backward(const Surface& s, Offset index, int triangle, Group pull, FloatSum* grad_pos,
+                           FloatSum* grad_tints, FloatSum* grad_uv, FloatSum* grad_texels) {
+  const Fragment f = Fragment::at(s, index, triangle);
+  const Run run = find_run(f.is_covered ? f.pixel.image * s.triangles + triangle : -1);
   const float u = f.rast.x, v = f.rast.y;
   float4 grad_rast = make_float4(0.f, 0.f, 0.f, 0.f), grad_db = grad_rast;
 
   if (TINTS) {
-    const Group texel = f.is_covered ? f.texel(SURFACE) : Group{};
+    const Group texel = f.is_covered ? f.texel(s) : Group{};
     const Tint tint = f.tints.at(f.rast);
     Tint g = {};
     UNROLL
@@ -261,7 +256,7 @@ KERNEL render_shade_backward(
     float2 g = make_float2(0.f, 0.f);
     float4 g_da = make_float4(0.f, 0.f, 0.f, 0.f);
     const Lookup::Gradients wanted = {grad_texels, (float*)&g, (float*)&g_da, nullptr};
-    SURFACE.lookup(f.pixel.image)
+    s.lookup(f.pixel.image)
         .backward((const float*)&f.uv, (const float*)&f.uv_da, nullptr, pull.value, wanted, 0, f.is_covered);
     const Floats<2> by_u = f.places.a - f.places.c, by_v = f.places.b - f.places.c;
     const Floats<2> at = {{g.x, g.y}}, along_x = {{g_da.x, g_da.z}}, along_y = {{g_da.y, g_da.w}};
@@ -277,8 +272,32 @@ KERNEL render_shade_backward(
 
   if (!grad_pos) return;
   Floats<3> shares[3] = {};
-  if (f.is_covered) resolve_backward<true>(f.a, f.b, f.c, f.pixel, width, height, grad_rast, grad_db, shares);
-  const i64 first = f.pixel.image * vertices;
-  const i64 offsets[3] = {4 * (first + f.corners.a), 4 * (first + f.corners.b), 4 * (first + f.corners.c)};
+  if (f.is_covered) resolve_backward<true>(f.a, f.b, f.c, f.pixel, s.width, s.height, grad_rast, grad_db, shares);
+  const Offset first = f.pixel.image * s.vertices;
+  const Offset offsets[3] = {4 * (first + f.corners.a), 4 * (first + f.corners.b), 4 * (first + f.corners.c)};
   run.add<true>(grad_pos, offsets, shares);
+}
+
+// Each of the four gradients may be null. `grad_texels` is as in texture.hip.
+KERNEL render_shade_backward(
+    const float4* __restrict__ pos, const int* __restrict__ tri, const float* __restrict__ tints,
+    const int* __restrict__ tint_tri, const float* __restrict__ uv, const int* __restrict__ uv_tri,
+    const float* __restrict__ tex, const float* __restrict__ mips, const i64* __restrict__ buffer,
+    const u8* __restrict__ blends, const float* __restrict__ grad_picture, const float* __restrict__ weights,
+    FloatSum* __restrict__ grad_pos, FloatSum* __restrict__ grad_tints, FloatSum* __restrict__ grad_uv,
+    FloatSum* __restrict__ grad_texels, int triangles, int vertices, int tint_count, int uv_count, int tints_per_image,
+    int uv_per_image, int width, int height, int tex_width, int tex_height, i64 layers, int last_level, i64 images) {
+  const Cells cells = {(const int2*)buffer};
+  const auto is_covered = [&](Offset index) { return cells.id(index) != 0; };
+  for_wanted_pixels(
+      images * height * width, is_covered, [](Offset) {},
+      [&](Offset index, bool exists) {
+        const Color grad = unblended((const Color*)grad_picture, blends, weights, index, width, height);
+        Group pull;
+        UNROLL
+        for (int k = 0; k < CHANNELS; k++) pull.value[k] = grad.value[k];
+        const int triangle = exists && !is_zero(pull) ? cells.shown(index).triangle : -1;
+        if (wave_any(triangle >= 0))
+          shade_backward(SURFACE, index, triangle, pull, grad_pos, grad_tints, grad_uv, grad_texels);
+      });
 }

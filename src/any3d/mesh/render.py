@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from any3d.mesh.antialias import count_blocks, table_of
-from any3d.mesh.inputs import MAX_EXTENT, check_mesh, vertices_per_image
+from any3d.mesh.inputs import MAX_EXTENT, SPAN, check_mesh, is_narrow, vertices_per_image
 from any3d.mesh.mip import Mip, Pyramid, TexelGradients, lay_out, read_max_level
 from any3d.mesh.texture import levels_of
 from any3d.mesh.topology import Topology
@@ -132,12 +132,14 @@ class Render(Op):
 
     def plan(self) -> None:
         scene = {"triangles": self.triangles, "vertices": self.vertices, "width": self.width, "height": self.height}
+        counts = 2 * self.pixels, max(self.batch, 6) * self.triangles, self.pyramid.all_floats
+        offsets = {"NARROW": is_narrow(*self.shapes.values(), *counts)}
         self.new_cells, self.drawing = plan_drawing(
-            _DRAWING, "rasterize", self.device, self.batch, self.triangles, **scene
+            _DRAWING, "rasterize", self.device, self.batch, self.triangles, offsets, **scene
         )
         self.tables, pyramid = EdgeTables(self.triangles, self.device), self.pyramid
         defines = {"CHANNELS": pyramid.channels, "IS_TEXTURED": self.is_textured, "TINTS": self.tints}
-        defines |= {"HAS_ALPHA": self.alpha, "BOUNDARY": self.boundary}
+        defines |= {"HAS_ALPHA": self.alpha, "BOUNDARY": self.boundary} | offsets
         scene |= self.strides | {"uv_count": self.places if self.is_textured else 0, "images": self.batch}
         scene["tint_count"] = self.rows if self.tints else 0
         scene |= {"tex_width": pyramid.width, "tex_height": pyramid.height, "layers": pyramid.layers}
@@ -145,9 +147,8 @@ class Render(Op):
         def bound(step: str, **more: int) -> Callable[..., None]:
             kernel = _KERNELS.kernel(f"{_OP}_{step}", self.device, **defines)
             in_tiles = count_blocks(self.batch, self.height, self.width) * kernel.block
-            return kernel.bind(
-                in_tiles if "antialias" in step else self.pixels, **scene, **more, last_level=pyramid.last_level
-            )
+            threads = {"shade": self.pixels, "shade_backward": -(-self.pixels // SPAN)}.get(step, in_tiles)
+            return kernel.bind(threads, **scene, **more, last_level=pyramid.last_level)
 
         self.shade, self.antialias = bound("shade"), bound("antialias", buckets=self.buckets)
         self.shade_back, self.antialias_back = bound("shade_backward"), bound("antialias_backward")
@@ -177,7 +178,7 @@ class Render(Op):
 
     @functools.cached_property
     def texel_gradients(self) -> TexelGradients:
-        return TexelGradients(self.pyramid, self.pyramid.mip_floats, True, self.device)
+        return TexelGradients(self.texture, self.pyramid, self.pyramid.mip_floats, True, self.device)
 
     def backward(
         self,
@@ -201,4 +202,4 @@ class Render(Op):
         grad_texels = self.texel_gradients.new() if "tex" in wanted else None
         self.antialias_back(*inputs, grad_pos)
         self.shade_back(*inputs, grad_pos, grad_colors, grad_uv, grad_texels)
-        return {} if grad_texels is None else {"tex": self.texel_gradients.of_texture(grad_texels, self.texture)}
+        return {} if grad_texels is None else {"tex": self.texel_gradients.of_texture(grad_texels)}

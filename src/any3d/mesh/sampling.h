@@ -22,7 +22,7 @@ struct Coordinate {
   float s, t;     // 0 to 1 across the face
   float inverse;  // cube maps only: 1 / the direction's length along the face's axis
 
-  static DEVICE Coordinate load(const float* uv, i64 index) {
+  static DEVICE Coordinate load(const float* uv, Offset index) {
     if (!CUBE_MAP) {
       const float2 at = ((const float2*)uv)[index];
       const bool valid = is_finite(at.x) && is_finite(at.y);
@@ -46,12 +46,12 @@ struct Coordinate {
   }
 
   // Cube maps: the direction's change per pixel along X (0) or Y (1).
-  DEVICE FaceVector<float> motion(const float* uv_da, i64 index, int axis) const {
+  DEVICE FaceVector<float> motion(const float* uv_da, Offset index, int axis) const {
     const float* row = uv_da + index * 6 + axis;
     return to_face(face, WorldVector<float>{row[0], row[2], row[4]});
   }
 
-  DEVICE Jacobian jacobian(const float* uv_da, i64 index) const {
+  DEVICE Jacobian jacobian(const float* uv_da, Offset index) const {
     if (!CUBE_MAP) {
       const float4 da = ((const float4*)uv_da)[index];
       return {da.x, da.y, da.z, da.w};
@@ -77,12 +77,13 @@ struct Ellipse {
     major_squared = 0.5f * (xx + yy) + spread;
   }
 
-  DEVICE float level() const { return 0.5f * log2f(major_squared); }
+  DEVICE float level() const { return 0.5f * fast_log2(major_squared); }
 
   DEVICE Jacobian level_backward(float grad_level) const {
-    const float g = grad_level / (0.69314718f * major_squared);
+    const float g = grad_level * fast_reciprocal(0.69314718f * major_squared);
     // A circle has no major axis, and shares the gradient between both.
-    const float cosine = spread > 0.f ? half_difference / spread : 0.f, sine = spread > 0.f ? shear / spread : 0.f;
+    const float inverse = spread > 0.f ? fast_reciprocal(spread) : 0.f;
+    const float cosine = half_difference * inverse, sine = shear * inverse;
     const float xx = 0.5f * g * (1.f + cosine), yy = 0.5f * g * (1.f - cosine), xy = 0.5f * g * sine;
     return {(xx * texels.s_x + xy * texels.s_y) * width, (yy * texels.s_y + xy * texels.s_x) * width,
             (xx * texels.t_x + xy * texels.t_y) * height, (yy * texels.t_y + xy * texels.t_x) * height};
@@ -95,7 +96,7 @@ struct LevelChoice {
   bool free;    // not clamped, so that it has a gradient
 
   // `uv_da` and `bias` may be null.
-  static DEVICE LevelChoice make(Coordinate at, const float* uv_da, const float* bias, i64 index, Pyramid pyramid,
+  static DEVICE LevelChoice make(Coordinate at, const float* uv_da, const float* bias, Offset index, Pyramid pyramid,
                                  int last) {
     if (!MIPMAPPED || !at.valid) return {0, 0.f, false};
     float level = uv_da ? Ellipse(at.jacobian(uv_da, index), pyramid).level() : 0.f;
@@ -127,13 +128,16 @@ struct Span {
 
 constexpr int TAPS = FILTER == NEAREST ? 1 : 4;
 
+constexpr bool HAS_ALL_TAPS = BOUNDARY == WRAP || BOUNDARY == CLAMP;
+
 // The texels that one level contributes. A tap without a texel has index -1.
 struct Footprint {
-  i64 texel[TAPS];
+  Offset texel[TAPS];
   float weight[TAPS], per_s[TAPS], per_t[TAPS];
-  i64 key;  // equal for footprints of the same level that have the same texels
+  bool used;
+  i64 key;  // equal for footprints of the same level that have the same texels, where not all have all taps
 
-  DEVICE Footprint(Coordinate at, bool used, Level level, i64 first_layer) {
+  DEVICE Footprint(Coordinate at, bool used, Level level, Offset first_layer) : used(used) {
     key = -1;
     UNROLL
     for (int i = 0; i < TAPS; i++) texel[i] = -1, weight[i] = per_s[i] = per_t[i] = 0.f;
@@ -141,7 +145,9 @@ struct Footprint {
     if (used && FILTER != NEAREST) bilinear(at, level, first_layer);
   }
 
-  DEVICE void nearest(Coordinate at, Level level, i64 first_layer) {
+  DEVICE bool has(int tap) const { return HAS_ALL_TAPS ? used : texel[tap] >= 0; }
+
+  DEVICE void nearest(Coordinate at, Level level, Offset first_layer) {
     if (BOUNDARY == ZERO && (at.s < 0.f || at.s >= 1.f || at.t < 0.f || at.t >= 1.f)) return;
     const int x = min((int)(clamp(at.s, 0.f, 1.f) * (float)level.width), level.width - 1);
     const int y = min((int)(clamp(at.t, 0.f, 1.f) * (float)level.height), level.height - 1);
@@ -149,9 +155,9 @@ struct Footprint {
     weight[0] = 1.f;
   }
 
-  DEVICE void bilinear(Coordinate at, Level level, i64 first_layer) {
+  DEVICE void bilinear(Coordinate at, Level level, Offset first_layer) {
     const Span across(at.s, level.width), up(at.t, level.height);
-    key = ((first_layer + at.face) * (level.height + 2) + up.first + 1) * (level.width + 2) + across.first + 1;
+    key = ((i64)(first_layer + at.face) * (level.height + 2) + up.first + 1) * (level.width + 2) + across.first + 1;
     UNROLL
     for (int i = 0; i < TAPS; i++) {
       const bool right = i & 1, top = i & 2;
@@ -166,7 +172,7 @@ struct Footprint {
     if (CUBE_MAP) share_corner(weight), share_corner(per_s), share_corner(per_t);
   }
 
-  static DEVICE i64 find_texel(Level level, i64 first_layer, int face, int x, int y) {
+  static DEVICE Offset find_texel(Level level, Offset first_layer, int face, int x, int y) {
     const bool past_x = (u32)x >= (u32)level.width, past_y = (u32)y >= (u32)level.height;
     if (BOUNDARY == ZERO && (past_x || past_y)) return -1;
     if (CUBE_MAP && past_x && past_y) return -1;

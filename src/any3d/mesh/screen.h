@@ -1,7 +1,7 @@
 // What the visibility buffer works on, under any rules of sampling.
 
 struct Triangle {
-  i64 image;
+  Offset image;
   int index;
   float4 a, b, c;
   bool crosses_frustum;

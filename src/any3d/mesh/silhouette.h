@@ -70,22 +70,34 @@ struct Exit {
   }
 };
 
+// Walks the edge table's chain for one edge. A table that was edited may point anywhere, or in a circle.
+struct Wings {
+  const u32* table;
+  u32 buckets, link, steps;
+
+  // Finds the third vertex of the next triangle on the edge, other than `own`.
+  DEVICE bool next(Mesh mesh, Corners edge, int own, int& wing) {
+    while (link - 1 < buckets - 1 && steps++ < buckets - 1) {
+      const u32 half = link - 1;
+      link = table[(Offset)buckets + half];
+      Corners corners;
+      if (half / 3 == own || !mesh.find(half / 3, corners)) continue;
+      const Corners theirs = half_edge(corners, half % 3);
+      wing = theirs.c;
+      if (((theirs.a == edge.a) & (theirs.b == edge.b)) | ((theirs.a == edge.b) & (theirs.b == edge.a))) return true;
+    }
+    return false;
+  }
+};
+
 // An edge is a silhouette unless some triangle continues the surface on its other side. Asking that of every triangle
 // on the edge makes the answer independent of their order, however many there are.
 DEVICE bool is_silhouette(const Exit& exit, int triangle, Mesh mesh, const float4* pos, Frame frame, const u32* table,
                           u32 buckets) {
-  const Corners edge = exit.edge;
-  const u32 links = buckets - 1;  // a table that was edited may point anywhere, or in a circle
-  for (u32 link = table[edge_bucket(edge.a, edge.b, buckets)], steps = 0; link - 1 < links && steps < links;
-       link = table[(i64)buckets + link - 1], steps++) {
-    const int other = (link - 1) / 3;
-    Corners corners;
-    if (other == triangle || !mesh.find(other, corners)) continue;
-    const Corners theirs = half_edge(corners, (link - 1) % 3);
-    if (!(theirs.a == edge.a && theirs.b == edge.b) && !(theirs.a == edge.b && theirs.b == edge.a)) continue;
-    const float4 wing = pos[theirs.c];
-    const float side = orientation(exit.from, exit.to, frame.enter(wing) * exit.scale);
-    if (is_finite(side) && is_finite(wing.z) && (exit.side < 0.f ? side > 0.f : side < 0.f)) return false;
+  Wings wings = {table, buckets, table[edge_bucket(exit.edge.a, exit.edge.b, buckets)], 0};
+  for (int wing; wings.next(mesh, exit.edge, triangle, wing);) {
+    const float side = orientation(exit.from, exit.to, frame.enter(pos[wing]) * exit.scale);
+    if (is_finite(side) && is_finite(pos[wing].z) && (exit.side < 0.f ? side > 0.f : side < 0.f)) return false;
   }
   return true;
 }

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from any3d.mesh.inputs import SPAN, is_narrow
 from any3d.mesh.mip import BuildMip, Mip, TexelGradients, lay_out, pack_levels, read_max_level
 from any3d.op import Op, op, output, trained
 from any3d.op.arguments import FLOATS, blamed_on, check_tensor, choose, shape_error
@@ -136,9 +137,10 @@ class Texture(Op):
         defines = {"CHANNELS": self.channels, "FILTER": self.filter, "BOUNDARY": self.boundary}
         pixels, pyramid = self.image.numel(), self.pyramid
         sizes = {"last_level": pyramid.last_level, "pixels_per_texture": self.image[1:].numel(), "pixels": pixels}
+        defines["NARROW"] = is_narrow(*self.shapes.values(), pyramid.all_floats)
         self.ahead, self.back = (
-            _KERNELS.kernel(name, self.device, **defines).bind(pixels, **pyramid.first_level, **sizes)
-            for name in ("texture_forward", "texture_backward")
+            _KERNELS.kernel(name, self.device, **defines).bind(threads, **pyramid.first_level, **sizes)
+            for name, threads in (("texture_forward", pixels), ("texture_backward", -(-pixels // SPAN)))
         )
 
     def forward(
@@ -148,7 +150,9 @@ class Texture(Op):
 
     @functools.cached_property
     def texel_gradients(self) -> TexelGradients:
-        return TexelGradients(self.pyramid, self.shapes.get("mips", [0])[0], self.levels_follow, self.device)
+        return TexelGradients(
+            self.texture, self.pyramid, self.shapes.get("mips", [0])[0], self.levels_follow, self.device
+        )
 
     def backward(
         self,
@@ -167,5 +171,5 @@ class Texture(Op):
         self.back(tex, mips, uv, uv_da, bias, grad_out, grad_texels, grad_uv, grad_uv_da, grad_bias)
         if grad_texels is None:
             return {}
-        grad_tex = self.texel_gradients.of_texture(grad_texels, self.texture)
+        grad_tex = self.texel_gradients.of_texture(grad_texels)
         return {"tex": grad_tex, "mips": grad_texels[grad_tex.numel() :] if "mips" in wanted else None}

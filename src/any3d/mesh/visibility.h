@@ -22,8 +22,8 @@ struct Scene {
   int items_per_image;
 
   // False if nothing of the item can be visible.
-  DEVICE bool find(i64 item, Triangle& t) const {
-    t.image = item / items_per_image;
+  DEVICE bool find(Offset item, Triangle& t) const {
+    t.image = quotient(item, items_per_image);
     i64 index = item - t.image * items_per_image;
     if (ranges) {
       const int2 range = ranges[t.image];
@@ -52,11 +52,12 @@ struct Tiles {
 
 // Draws the triangle if it is small. Returns the number of its tiles that are left for draw_large.
 DEVICE u32 draw_or_defer(const Triangle& t, Layer layer) {
-  const Box box = reach(t, layer.viewport);
-  if (box.empty()) return 0;
-  if (t.crosses_frustum || (i64)box.width() * box.height() > SMALL_PIXELS) return Tiles(box).count;
-
+  if (t.crosses_frustum) return Tiles(reach(t, layer.viewport)).count;
   Point a = layer.viewport.snap(t.a), b = layer.viewport.snap(t.b), c = layer.viewport.snap(t.c);
+  const Box box = layer.viewport.centres_around(a, b, c);
+  if (box.empty()) return 0;
+  if ((Offset)box.width() * box.height() > SMALL_PIXELS) return Tiles(box).count;
+
   if (!put_in_order(a, b, c)) return 0;
   const Coverage<int> coverage(a, b, c, box);
   const DepthPlane depth(a, b, c);

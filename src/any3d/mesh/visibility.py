@@ -27,14 +27,20 @@ def count_tiles(op: str, height: int, width: int) -> int:
 
 
 def plan_drawing(
-    kernels: Program, op: str, device: torch.device, batch: int, items_per_image: int, **scene: Any
+    kernels: Program,
+    op: str,
+    device: torch.device,
+    batch: int,
+    items_per_image: int,
+    defines: dict[str, Any],
+    **scene: Any,
 ) -> Drawing:
     """What makes the visibility buffer, and the launches of `OP_small` and `OP_large` that draw into it.
 
     Behind its pixels lie a tally for each pass, and then the queue of large triangles. Working in passes bounds that
     queue in advance, so no count has to be read back.
     """
-    small, large = (kernels.kernel(f"{op}_{name}", device) for name in ("small", "large"))
+    small, large = (kernels.kernel(f"{op}_{name}", device, **defines) for name in ("small", "large"))
     tiles, pixels = count_tiles(op, scene["height"], scene["width"]), batch * scene["height"] * scene["width"]
     items, per_pass = batch * items_per_image, min(_MAX_ITEMS_PER_PASS, _MAX_QUEUED_TILES // tiles)
     firsts, launches = range(0, items, per_pass), []

@@ -17,6 +17,7 @@ def make_node(name: str, forward: Callable[..., Any], backward: Callable[..., An
     """
     methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
     node = type(name.rpartition("::")[2].title().replace("_", ""), (torch.autograd.Function,), methods)
+    node._backward_cls.apply = backward  # type: ignore[attr-defined]  # PyTorch's own only looks for this function
     # The `apply` under Function's own, which only adds support for torch.func, and takes as long as a launch.
     return super(torch.autograd.Function, node).apply  # type: ignore[misc]
 

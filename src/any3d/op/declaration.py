@@ -94,7 +94,6 @@ class Declaration:
                 setattr(plan, f"_new_{name}", _allocator(plan, name[5:], parameter.is_zeroed))
         given = dict(zip(self.inputs, values, strict=True))
         vars(plan)["_converts"] = any(given[n].dtype is not dtype for n, dtype in plan.dtypes.items() if n in given)
-        vars(plan)["_bytes"] = {name: shape.numel() * plan.dtypes[name].itemsize for name, shape in plan.shapes.items()}
         if len(self.plans) >= _MOST_PLANS:
             self.plans.clear()
         if key is not None:
@@ -109,7 +108,7 @@ class Declaration:
         return aligned(value) if convert is None else convert(self.name, self.labels[name], value)
 
     def recheck(self, plan: Op, name: str, value: Any, label: str | None = None) -> Tensor:
-        """For a tensor of the backward pass that is not plainly as the plan says. Its `data` may have been replaced."""
+        """For a tensor of the backward pass that may not be as the plan says, since its `data` can be replaced."""
         label = label or f"the saved {self.labels.get(name, name)}"
         arguments.check_tensor(self.name, label, value, plan.device, (plan.dtypes[name],))
         if value.shape != plan.shapes.get(name, value.shape):

@@ -4,6 +4,7 @@ Its functions are generated as straight-line code from the declaration, because 
 read them for one op, print `source(OPS[name])`.
 """
 
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -57,6 +58,7 @@ def forward(_plan, _keeps, {{inputs}}):
     return ({{outputs}})
 
 def backward(_plan, _wanted, {{saved}}{{incoming}}):
+{{check_saved}}
 {_BACKWARD}
     return ({{gradients}})
 
@@ -65,21 +67,22 @@ def node_forward(_ctx, _call, *_trained):
 {_FORWARD}
     _ctx.set_materialize_grads(False)
     _ctx.save_for_backward({{saved_tensors}})
-    _ctx.call = _plan, {{saved_settings}}
+    _ctx.call = _plan, ({{marks}}), {{saved_settings}}
     return {{returned}}
 
 def node_backward(_ctx, {{incoming}}):
-    [_plan, {{saved_settings}}], [{{saved_tensors}}] = _ctx.call, _ctx.saved_tensors
+    [_plan, _marks, {{saved_settings}}], [{{saved_tensors}}] = _ctx.call, _ctx.saved_tensors
     _wanted = _ctx.needs_input_grad[1:]
     if _is_grad_enabled() or _is_watched():
         return None, *_watched_backward(_declared, backward, _plan, _wanted, {{saved}}{{incoming}})
+    if ({{marks}}) != _marks:  # a hook or an assignment to `data` has replaced a saved tensor
+        return None, *backward(_plan, _wanted, {{saved}}{{incoming}})
 {_BACKWARD}
     return None, {{gradients}}
 """
 _IS_READY = f"{{0}}.is_contiguous() and not {{0}}.data_ptr() % {WIDEST_ACCESS} and not {{0}}.is_neg()"
-_CHECK_SAVED = """\
-    if {0} is not None and not ({size}{0}.dtype is _plan.dtypes[{0!r}] and {0}.device == _plan.device and {is_ready}):
-        {0} = _declared.recheck(_plan, {0!r}, {0})"""
+_CHECK_SAVED = "    {0} = None if {0} is None else _declared.recheck(_plan, {0!r}, {0})"
+_MARK = "{0} is None or ({0}.data_ptr(), {0}.nbytes)"
 _READ_INCOMING = "    {0} = {absent} if {0} is None else _aligned({0})"
 
 
@@ -107,6 +110,7 @@ def generate(declared: Declaration, detour: Callable[..., Any]) -> Eager:
         "_detour": detour,
         "_watched_backward": watched_backward,
         "_aligned": aligned,
+        "_compress": itertools.compress,
         "_zeros": _zeros,
         "_PLAIN": frozenset({Tensor, torch.nn.Parameter, type(None)}),
         "_is_compiling": torch.compiler.is_compiling,
@@ -126,6 +130,7 @@ def source(declared: Declaration) -> str:
     ]
     saved = saved_names(declared)
     saved_tensors = [name for name in saved if name in tensors or name in outputs]
+    checked = [] if declared.cls.backward_is_differentiable else saved_tensors  # no kernel reads the others
     return _FUNCTIONS.format(
         or_stale=" or _plan.is_stale()" * (declared.cls.is_stale is not Op.is_stale),
         signature=", ".join(settings),
@@ -147,6 +152,8 @@ def source(declared: Declaration) -> str:
         outputs=_row(outputs),
         saved=_row(saved),
         saved_tensors=_row(saved_tensors),
+        marks=_row(map(_MARK.format, checked)),
+        check_saved="\n".join(map(_CHECK_SAVED.format, checked)),
         saved_settings=_row(saved[len(saved_tensors) :]),
         incoming=_row(f"grad_{name}" for name in declared.returned),
         prepare_backward="\n".join(filter(None, (_for_backward(declared, name) for name in declared.backward))),
@@ -172,12 +179,9 @@ def _for_backward(declared: Declaration, name: str) -> str:
     """The line that readies one parameter of `backward`."""
     owner, parameter = name.removeprefix("grad_"), declared.backward[name]
     if name == "wanted":
-        return f"    wanted = {{name for name, flag in zip({declared.trained}, _wanted) if flag}}"
-    if spec := declared.tensors.get(name) or declared.outputs.get(name):
-        if declared.cls.backward_is_differentiable:  # no kernel reads it unchecked
-            return ""
-        size = "" if "?" in spec.shape else f"{name}.nbytes == _plan._bytes[{name!r}] and "
-        return _CHECK_SAVED.format(name, size=size, is_ready=_IS_READY.format(name))
+        return f"    wanted = set(_compress({tuple(declared.trained)}, _wanted))"
+    if name in declared.tensors or name in declared.outputs:
+        return ""
     if owner != name and owner in declared.returned:
         absent = "None" if parameter.may_be_none else f"_zeros(_plan, {owner!r})"
         if "?" in declared.outputs[owner].shape and not parameter.may_be_none:

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from any3d.runtime import host
-from any3d.runtime.gpu import GpuBackend
+from any3d.runtime.gpu import GpuBackend, Names
 from any3d.runtime.libraries import load_library
 from any3d.runtime.rtc import CudaTarget
 
+_NAMES = Names("cu", "LaunchKernel", "MemHostAlloc", "EventCreate", "MemcpyDtoHAsync_v2")
 # Values of CUdevice_attribute.
 _MULTIPROCESSOR_COUNT, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 16, 75, 76
 _MAX_DYNAMIC_SHARED_SIZE = 8  # a CUfunction_attribute
@@ -25,7 +26,7 @@ class _Slot(threading.local):
 class CudaBackend(GpuBackend):
     def __init__(self, index: int, current_stream: Callable[[int], int]) -> None:
         library = load_library(Path(host.CUDA_DRIVER))
-        super().__init__(library, "cu", "cuLaunchKernel", index, current_stream)
+        super().__init__(library, _NAMES, index, current_stream)
         self._device, self._context = ctypes.c_int(), ctypes.c_void_p()
         self._slot, self._get_current = _Slot(), library.cuCtxGetCurrent
         self.call("Init", 0)

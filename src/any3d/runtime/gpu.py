@@ -1,10 +1,11 @@
 """Loading and launching through a vendor's module API. CUDA's and HIP's differ in little but their names."""
 
 import ctypes
+import struct
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, NamedTuple
 
 from any3d.errors import LaunchError
 from any3d.runtime.backend import Backend, Launcher
@@ -12,18 +13,35 @@ from any3d.runtime.source import Source
 from any3d.runtime.target import Target
 
 _THREADS_PER_UNIT = 2048
+_MAILBOX_BYTES = 16
+_WITHOUT_TIMING = 2  # an event's flag, for both vendors
+
+
+class Names(NamedTuple):
+    """The prefix of a vendor's functions, and the rest of those names that differ."""
+
+    prefix: str
+    launch: str
+    allocate_on_host: str
+    create_event: str
+    copy_to_host: str
+
+
+class _Mailbox(NamedTuple):
+    memory: ctypes.Array[ctypes.c_char]
+    """Pinned, since a copy to any other memory waits for the whole queue."""
+    event: ctypes.c_void_p
 
 
 class GpuBackend(Backend):
-    def __init__(
-        self, library: ctypes.CDLL, prefix: str, launch_name: str, index: int, current_stream: Callable[[int], int]
-    ) -> None:
+    def __init__(self, library: ctypes.CDLL, names: Names, index: int, current_stream: Callable[[int], int]) -> None:
         """`current_stream` gives the handle of the stream that work for a device index goes on."""
         self.library, self.index = library, index
-        self._prefix, self._current_stream = prefix, current_stream
+        self._names, self._prefix, self._current_stream = names, names.prefix, current_stream
         # No argtypes: they double the cost of a call, and every argument is a C int or already a ctypes object.
-        self._launch_kernel = getattr(library, launch_name)
+        self._launch_kernel = getattr(library, names.prefix + names.launch)
         self._images: list[bytes] = []
+        self._free_mailboxes: list[_Mailbox] = []
 
     def describe(self, target: Target, compute_units: int) -> None:
         self._target, self.arch, self.resident_threads = target, target.name, compute_units * _THREADS_PER_UNIT
@@ -80,6 +98,33 @@ class GpuBackend(Backend):
                 )
 
         return launch
+
+    def start_reading(self, address: int, size: int, layout: str) -> Callable[[], list[int]]:
+        """See `memory.start_reading`. Through PyTorch, this costs the host as much as six launches."""
+        if not self.is_current():
+            with self.made_current():
+                return self.start_reading(address, size, layout)
+        try:
+            memory, event = mailbox = self._free_mailboxes.pop()
+        except IndexError:
+            memory, event = mailbox = self._new_mailbox()
+        stream = ctypes.c_void_p(self._current_stream(self.index))
+        self.call(self._names.copy_to_host, memory, ctypes.c_void_p(address), ctypes.c_size_t(size), stream)
+        self.call("EventRecord", event, stream)
+
+        def finish() -> list[int]:
+            self.call("EventSynchronize", event)
+            values = list(struct.unpack_from(layout, memory))
+            self._free_mailboxes.append(mailbox)
+            return values
+
+        return finish
+
+    def _new_mailbox(self) -> _Mailbox:
+        memory, event = ctypes.POINTER(ctypes.c_char * _MAILBOX_BYTES)(), ctypes.c_void_p()
+        self.call(self._names.allocate_on_host, ctypes.byref(memory), ctypes.c_size_t(_MAILBOX_BYTES), 0)
+        self.call(self._names.create_event, ctypes.byref(event), _WITHOUT_TIMING)
+        return _Mailbox(memory.contents, event)
 
     @abstractmethod
     def is_current(self) -> bool:

@@ -5,10 +5,11 @@ import ctypes
 import struct
 from collections.abc import Callable, Iterator
 
-from any3d.runtime.gpu import GpuBackend
+from any3d.runtime.gpu import GpuBackend, Names
 from any3d.runtime.libraries import find_library, load_library
 from any3d.runtime.rtc import HipTarget
 
+_NAMES = Names("hip", "ModuleLaunchKernel", "HostMalloc", "EventCreateWithFlags", "MemcpyDtoHAsync")
 # hipDeviceProp_tR0600, a layout that ROCm 6 froze under that name: warpSize at byte 308, multiProcessorCount at 388
 # and gcnArchName at 1160, of 1472.
 _PROPERTIES = struct.Struct("308x i 76x i 768x 256s 56x")
@@ -17,7 +18,7 @@ _PROPERTIES = struct.Struct("308x i 76x i 768x 256s 56x")
 class HipBackend(GpuBackend):
     def __init__(self, index: int, current_stream: Callable[[int], int]) -> None:
         library = load_library(find_library("amdhip64"))
-        super().__init__(library, "hip", "hipModuleLaunchKernel", index, current_stream)
+        super().__init__(library, _NAMES, index, current_stream)
         library.hipGetErrorName.restype = library.hipGetErrorString.restype = ctypes.c_char_p
         properties = ctypes.create_string_buffer(_PROPERTIES.size)
         self.call("Init", 0)

@@ -4,17 +4,18 @@ import functools
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from any3d.runtime import host
+from any3d.runtime import host, modes
 from any3d.runtime.devices import backends
+from any3d.runtime.gpu import GpuBackend
 from any3d.runtime.program import Program
 
 _PROGRAM = Program(Path(__file__).with_name("clear.hip"))
 WIDEST_ACCESS = 16
+_CODES = {torch.int32: "i", torch.int64: "q"}
 _WORTH_HUGE_PAGES = 4 * 2**20
 
 
@@ -55,11 +56,7 @@ def allocator(
 
     `zeroed` may also be a number of elements at the start, which then are the only ones to be cleared.
     """
-    if backends[device].poisons or device.type == "cpu":
-        allocate = functools.partial(empty, *shape, device=device, dtype=dtype)
-    else:
-        strides = contiguous_strides(shape)  # with them given, the call costs the host a tenth less
-        allocate = functools.partial(torch.empty_strided, tuple(shape), strides, dtype=dtype, device=device)
+    allocate = _plain_allocator(tuple(shape), dtype, device)
     if not zeroed:
         return allocate
     size = (math.prod(shape) if zeroed is True else zeroed) * dtype.itemsize
@@ -72,6 +69,22 @@ def allocator(
         return tensor
 
     return allocate_cleared
+
+
+def _plain_allocator(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Callable[[], Tensor]:
+    """It takes the way of `torch.compile`'s own code, past the dispatcher, which costs the host a third as much."""
+    through_dispatcher, is_cpu = functools.partial(empty, *shape, device=device, dtype=dtype), device.type == "cpu"
+    if backends[device].poisons or (is_cpu and math.prod(shape) * dtype.itemsize >= _WORTH_HUGE_PAGES):
+        return through_dispatcher
+    direct, strides = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}"), contiguous_strides(shape)
+    has_others, count_modes = not is_cpu and torch.cuda.device_count() > 1, modes.count_modes
+
+    def allocate() -> Tensor:
+        if count_modes() or (has_others and torch.cuda.current_device() != device.index):
+            return through_dispatcher()
+        return direct(shape, strides, dtype)
+
+    return allocate
 
 
 def aligned(tensor: Tensor) -> Tensor:
@@ -88,17 +101,15 @@ def upload(tensor: Tensor, device: torch.device) -> Tensor:
     return torch.empty_like(tensor, pin_memory=True).copy_(tensor).to(device, non_blocking=True)
 
 
-def start_reading(tensor: Tensor) -> Callable[[], list[Any]]:
-    """Queues a copy to the host. The result waits for that alone, and not for what is queued after it."""
-    if tensor.is_cpu:
-        return tensor.tolist
-    copy, done = tensor.to("cpu", non_blocking=True), torch.cuda.current_stream(tensor.device).record_event()
+def start_reading(tensor: Tensor, count: int) -> Callable[[], list[int]]:
+    """Queues a copy of the last `count` integers of a contiguous tensor to the host, which is 16 bytes at most.
 
-    def finish() -> list[Any]:
-        done.synchronize()
-        return copy.tolist()
-
-    return finish
+    The result must be called once. It waits for that copy alone, and not for what is queued after it.
+    """
+    if not isinstance(backend := backends[tensor.device], GpuBackend) or tensor.is_cpu:
+        return tensor[-count:].tolist
+    size = count * tensor.itemsize
+    return backend.start_reading(tensor.data_ptr() + tensor.nbytes - size, size, f"{count}{_CODES[tensor.dtype]}")
 
 
 def contiguous_strides(shape: Sequence[int]) -> tuple[int, ...]:

@@ -14,7 +14,7 @@ from torch.autograd import forward_ad
 from torch.utils import _python_dispatch
 
 _Key, _Mode = torch._C.DispatchKey, torch._C._TorchDispatchModeKey
-_count_modes, _is_tracing = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
+count_modes, _is_tracing = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
 _is_transforming = torch._C._are_functorch_transforms_active
 
 
@@ -25,7 +25,7 @@ def is_watched() -> Any:
     sign of a mode that works before autograd.
     """
     return (
-        _count_modes()
+        count_modes()
         or _is_transforming()
         or _is_tracing()
         or forward_ad._current_level >= 0
@@ -36,7 +36,7 @@ def is_watched() -> Any:
 def is_dispatching() -> bool:
     """Whether a dispatch mode or a tracer is active on this thread, and so must see each op as one of the library's."""
     has_key = torch._C._dispatch_tls_is_dispatch_key_included
-    return bool(_count_modes() or _is_tracing() or has_key(_Key.PreDispatch) or has_key(_Key.Functionalize))
+    return bool(count_modes() or _is_tracing() or has_key(_Key.PreDispatch) or has_key(_Key.Functionalize))
 
 
 def has_memory(value: Any) -> bool:
@@ -56,7 +56,7 @@ def refuse_tracers(name: str) -> None:
         return
     refuse_transforms(name)
     is_faked = any(torch._C._get_dispatch_mode(mode) for mode in (_Mode.FAKE, _Mode.PROXY, _Mode.FUNCTIONAL))
-    if is_faked or _is_tracing() or (is_dispatching() and not _count_modes()):
+    if is_faked or _is_tracing() or (is_dispatching() and not count_modes()):
         raise NotImplementedError(
             f"{name} needs real values, so it cannot run on fake tensors or be traced. "
             "torch.compile can run it, outside its graph."

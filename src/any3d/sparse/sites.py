@@ -93,7 +93,7 @@ class Sites:
         differs, count = self._differs, indices.numel()
         compare = _PROGRAM.kernel("sites_compare", self.device).launch_unchecked
         compare(count, self.indices, indices, differs, count)
-        read = start_reading(differs)
+        read = start_reading(differs, 1)
 
         def are_equal() -> bool:
             if not read()[0]:

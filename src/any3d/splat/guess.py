@@ -1,4 +1,4 @@
-"""Drawing a large scene without leaving the GPU idle while the host learns how long its lists are."""
+"""Drawing a scene without leaving the GPU idle while the host learns how long its lists are."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -10,8 +10,8 @@ from any3d.runtime.memory import start_reading
 from any3d.splat.project import Splats
 from any3d.splat.tiles import TileLists, list_tiles, list_tiles_within, sorts_quickly
 
-LEAST_SPLATS = 2**17
-"""A smaller scene is bound by the host, so its queue is empty anyway."""
+GUESSES_ON_CPU = False
+"""Nothing is queued there, so only tests want it."""
 
 _Drawn = TypeVar("_Drawn")
 _MARGIN, _FADING, _MOST_SIZES = 1.2, 0.99, 64
@@ -23,13 +23,19 @@ def draw_with_lists(draw: Callable[[TileLists], _Drawn], splats: Splats, view: t
 
     The length is guessed from earlier pictures of this size, and checked while the GPU blends. A miss is drawn again.
     """
-    if torch.compiler.is_compiling() or (count := splats.depths.numel()) < LEAST_SPLATS or modes.is_watched():
+    count = splats.depths.numel()
+    if (
+        torch.compiler.is_compiling()
+        or not count
+        or (splats.depths.is_cpu and not GUESSES_ON_CPU)
+        or modes.is_watched()
+    ):
         return draw(list_tiles(splats, *view))
     size = splats.depths.device, *view[:2]
     guess = _overlaps_per_splat.pop(size, 0.0)
     capacity = _rounded_up(int(guess * count * _MARGIN)) if guess else None
     lists = list_tiles(splats, *view) if capacity is None else list_tiles_within(splats, *view, capacity)
-    read = start_reading(lists.ranges[-2:])
+    read = start_reading(lists.ranges, 2)
     drawn = draw(lists)
     total, longest = read()
     if len(_overlaps_per_splat) >= _MOST_SIZES:

@@ -13,13 +13,14 @@ from any3d.splat.densify import reporting_to
 from any3d.splat.guess import draw_with_lists
 from any3d.splat.lens import read_size
 from any3d.splat.median_depths import MedianDepths
-from any3d.splat.project import project_as
+from any3d.splat.project import Splats, project_as
 from any3d.splat.project_surfels import surfels_as
-from any3d.splat.tiles import TileLists, list_tiles
+from any3d.splat.tiles import TileLists
 
 NEAR = 0.2
 _BEYOND_THE_MEDIAN = 15.0
 
+_ONE_IMAGE = torch.Size([1])
 _OP = "GaussianRasterizer"
 
 
@@ -62,14 +63,11 @@ def render(
     With `has_median`, the median depth takes the place of alpha. With `further`, `colors` has only the first
     of the coefficients.
     """
-    (width, height), opacities, viewmatrix, projmatrix, eye = _read(view, means, opacities, degree)
-    device, count = means.device, len(means)
+    (width, height), viewmatrix, projmatrix, eye = _read(view, means, degree)
+    check_tensor(_OP, "opacities", opacities, None, FLOATS)
+    device, count = means.device, means.shape[0]
     sink = sink if sink is not None and sink.requires_grad else None
-    is_probe = (
-        view.compensation != "MIP"
-        and sink is not None
-        and (sink.shape, sink.dtype, sink.device) == (means.shape, torch.float32, device)
-    )
+    is_probe = view.compensation != "MIP" and _is_like(sink, means)
     splats = project_as(
         _OP,
         (means, rotations, scales, covars, opacities),
@@ -110,14 +108,14 @@ def render(
     background = _constant("bg", view.background, device, 1, 3)
 
     def draw(lists: TileLists) -> tuple[Tensor, Tensor]:
-        canvas = Canvas(torch.Size([1]), width, height, lists, report, inria=True, offsets=offsets, jitter=jitter)
+        canvas = Canvas(_ONE_IMAGE, width, height, lists, report, inria=True, offsets=offsets, jitter=jitter)
         image, alpha = blend_lists(means2d, splats.shapes, splats.colors, depths, background, canvas)
         if has_median:
             alpha = MedianDepths.call(means2d, splats.shapes, splats.depths, *lists, width, height, _BEYOND_THE_MEDIAN)
         return image, alpha
 
     image, alpha = draw_with_lists(draw, splats, (width, height, True, jitter))
-    return image, alpha, splats.radii[0, :, 0].contiguous()
+    return image, alpha, _radii(splats)
 
 
 def render_surfels(
@@ -132,32 +130,47 @@ def render_surfels(
     matrices: Tensor | None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The image [3, height, width], the radii [N], and the maps [7, height, width]."""
-    (width, height), opacities, *cameras, eye = _read(view, means, opacities, degree)
+    (width, height), *cameras, eye = _read(view, means, degree)
+    check_tensor(_OP, "opacities", opacities, None, FLOATS)
     scale = width / 2, height / 2
     geometry = means, rotations, scales, None if matrices is None else reporting_to(sink, matrices, scale), opacities
     rules = {"inria": True, "near": NEAR, "far": math.inf, "scale_factor": float(view.scale_modifier)}
-    splats, discs = surfels_as(_OP, (*geometry, *cameras), colors, degree, eye, width, height, **rules)
+    probe = sink if matrices is None and _is_like(sink, means) else None
+    splats, discs = surfels_as(_OP, (*geometry, *cameras), colors, degree, eye, width, height, probe, **rules)
     if splats.colors is None or splats.colors.shape[-1] != 3:
         raise shape_error(_OP, "colors_precomp", f"[{len(means)}, 3]", colors)
-    discs = reporting_to(sink, discs, scale) if matrices is None else discs
-    canvas = Canvas(torch.Size([1]), width, height, list_tiles(splats, width, height, True, None), inria=True)
-    background = _constant("bg", view.background, means.device, 1, 3)
-    image, maps = blend_listed_surfels(splats.means2d, discs, splats.colors, background, canvas)
-    return image, splats.radii[0, :, 0].contiguous(), maps
+    discs = reporting_to(sink, discs, scale) if matrices is None and probe is None else discs
+    background, shown = _constant("bg", view.background, means.device, 1, 3), splats.colors
+
+    def draw(lists: TileLists) -> tuple[Tensor, Tensor]:
+        canvas = Canvas(_ONE_IMAGE, width, height, lists, inria=True)
+        return blend_listed_surfels(splats.means2d, discs, shown, background, canvas)
+
+    image, maps = draw_with_lists(draw, splats, (width, height, True, None))
+    return image, _radii(splats), maps
 
 
-def _read(
-    view: View, means: Tensor, opacities: Tensor, degree: int | None
-) -> tuple[tuple[int, int], Tensor, Tensor, Tensor, Tensor | None]:
-    """The size, the opacities, the two matrices and the eye, as the projections take them."""
+def _read(view: View, means: Tensor, degree: int | None) -> tuple[tuple[int, int], Tensor, Tensor, Tensor | None]:
+    """The size, the two matrices and the eye, as the projections take them."""
     check_tensor(_OP, "means3D", means, None, FLOATS)
     if means.ndim != 2 or means.shape[1] != 3:
         raise shape_error(_OP, "means3D", "[N, 3]", means)
-    device, count, size = means.device, len(means), read_size(_OP, view.width, view.height)
-    viewmatrix, projmatrix = (_constant(name, getattr(view, name), device, 1, 4, 4) for name in View._fields[4:6])
-    eye = None if degree is None else _constant("campos", view.eye, device, 1, 3)
-    check_tensor(_OP, "opacities", opacities, device, FLOATS)
-    return size, opacities.view(count) if opacities.shape == (count, 1) else opacities, viewmatrix, projmatrix, eye
+    device = means.device
+    return (
+        read_size(_OP, view.width, view.height),
+        _constant("viewmatrix", view.viewmatrix, device, 1, 4, 4),
+        _constant("projmatrix", view.projmatrix, device, 1, 4, 4),
+        None if degree is None else _constant("campos", view.eye, device, 1, 3),
+    )
+
+
+def _is_like(sink: Tensor | None, means: Tensor) -> bool:
+    """Whether a projection can take `sink` as its probe."""
+    return sink is not None and (sink.shape, sink.dtype, sink.device) == (means.shape, torch.float32, means.device)
+
+
+def _radii(splats: Splats) -> Tensor:
+    return splats.radii.view(-1)[::2].contiguous()
 
 
 def in_front(means: Tensor, viewmatrix: Tensor) -> Tensor:
@@ -165,16 +178,16 @@ def in_front(means: Tensor, viewmatrix: Tensor) -> Tensor:
     check_tensor("markVisible", "positions", means, None, FLOATS)
     if means.ndim != 2 or means.shape[1] != 3:
         raise shape_error("markVisible", "positions", "[N, 3]", means)
-    matrix = _constant("viewmatrix", viewmatrix, means.device, 4, 4)
+    matrix = _constant("viewmatrix", viewmatrix, means.device, 4, 4).float()
     return (means.detach() * matrix[:3, 2]).sum(1) + matrix[3, 2] > NEAR
 
 
 def _constant(name: str, value: Any, device: torch.device, *shape: int) -> Tensor:
     """The original reads a setting as so many floats, whatever its shape, and gives it no gradient."""
     check_tensor(_OP, name, value, device, FLOATS)
-    if value.numel() != torch.Size(shape).numel():
+    if value.numel() != math.prod(shape):
         raise shape_error(_OP, name, str([size for size in shape if size > 1]), value)
-    return value.detach().float().reshape(shape)
+    return (value.detach() if value.requires_grad else value).reshape(shape)
 
 
 class _Sink(torch.autograd.Function):

@@ -178,7 +178,7 @@ def _for_each_camera(caller: str, colors: Tensor, leading: torch.Size) -> Tensor
     quats=trained("*scenes N 4").optional,
     scales=trained("*scenes N 3").optional,
     covars=trained("*scenes N 6").optional,
-    opacities=trained("*scenes N").optional,
+    opacities=trained("*scenes N | *scenes N 1").optional,
     viewmats=trained("*scenes cameras 4 4"),
     Ks=floats("*lenses"),  # under Inria's rules, the whole projections
     coefficients=trained("*stored").optional,

@@ -124,14 +124,15 @@ KERNEL project_surfels_backward(const float* __restrict__ means, const float4* _
                                 const float* __restrict__ grad_depths, const float* __restrict__ grad_discs,
                                 float* __restrict__ grad_means, float4* __restrict__ grad_quats,
                                 float2* __restrict__ grad_scales, float* __restrict__ grad_given,
-                                float* __restrict__ grad_opacities, FloatSum* __restrict__ grad_viewmats, int scenes,
-                                int cameras, int count, int width, int height, bool continues_means) {
+                                float* __restrict__ grad_opacities, FloatSum* __restrict__ grad_viewmats,
+                                float* __restrict__ grad_probe, int scenes, int cameras, int count, int width,
+                                int height, bool continues_means) {
   const i64 padded = ((i64)count + BLOCK - 1) / BLOCK * BLOCK, scene = thread_index() / padded,
             n = thread_index() % padded, i = scene * count + min(n, (i64)count - 1);
   if (scene >= scenes) return;
   Ellipsoid turned = axes_of(quats, scales, i, 1.f);
   const Vec3 mean = load_vec3(means, i);
-  Vec3 grad_mean = {}, grad_u = {}, grad_v = {}, grad_axis = {};
+  Vec3 grad_mean = {}, grad_u = {}, grad_v = {}, grad_axis = {}, probed = {};
   Disc grad_all = {};
   float grad_opacity = 0.f;
   bool ever_seen = false;
@@ -149,6 +150,7 @@ KERNEL project_surfels_backward(const float* __restrict__ means, const float4* _
         const float* row = grad_discs + DISC * index;
         grad = Disc::load(row), grad_normal = load_vec3(row, 3), grad_opacity += row[DISC_OPACITY];
       }
+      probed = probed + Vec3{grad.x.z * width, grad.y.z * height, 0} * (.5f * disc.depth.z);
       if (grad_means2d) pull_centre(disc, grad_means2d[index], grad);
       if (given) grad_all = {grad_all.x + grad.x, grad_all.y + grad.y, grad_all.depth + grad.depth}, grad = {};
 
@@ -173,6 +175,7 @@ KERNEL project_surfels_backward(const float* __restrict__ means, const float4* _
 
   store_vec3(grad_means, i, continues_means ? load_vec3(grad_means, i) + grad_mean : grad_mean);
   if (grad_opacities) grad_opacities[i] = grad_opacity;
+  if (grad_probe) store_vec3(grad_probe, i, probed);
   if (given) {
     store_vec3(grad_given, 3 * i, grad_all.x), store_vec3(grad_given, 3 * i + 1, grad_all.y);
     store_vec3(grad_given, 3 * i + 2, grad_all.depth);

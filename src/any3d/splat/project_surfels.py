@@ -59,10 +59,12 @@ def surfels_as(
     eyes: Tensor | None,
     width: int,
     height: int,
+    probe: Tensor | None = None,
     **settings: Any,
 ) -> Surfels:
     """`project_surfels` under either original's rules. `geometry` is the first seven inputs of `ProjectSurfels`."""
     settings["width"], settings["height"] = read_size(caller, width, height)
+    settings["probe"] = probe
     splats, (discs,) = project_with_colors(caller, ProjectSurfels, geometry, colors, degree, eyes, settings)
     return Surfels(splats._replace(shapes=splats.shapes.detach()), discs)
 
@@ -73,11 +75,12 @@ def surfels_as(
     quats=trained("*scenes N 4").optional,
     scales=trained("*scenes N 2").optional,
     given=trained("*scenes N 9").optional,  # the matrices, in place of quats and scales
-    opacities=trained("*scenes N").optional,
+    opacities=trained("*scenes N | *scenes N 1").optional,
     viewmats=trained("*scenes cameras 4 4"),
     Ks=floats("*lenses"),  # under Inria's rules, the whole projections
     coefficients=trained("*stored").optional,
     eyes=trained("*scenes cameras 3").optional,
+    probe=trained("*scenes N 3").optional,  # never read; its gradient is the statistic of densify.py, for Inria's rules
     width=int,
     height=int,
     inria=False,
@@ -168,12 +171,13 @@ class ProjectSurfels(Op):
         grad_opacities: Tensor | None,
         grad_viewmats: Zeros | None,
         grad_eyes: Zeros | None,
+        grad_probe: Tensor | None,
     ) -> dict[str, Tensor | None]:
         turns, grad_coefficients = grad_colors is not None and self.degree > 0, None
         if grad_colors is not None:
             seen, grad_coefficients = (means, coefficients, eyes, viewmats, radii, colors), self.new_grad_coefficients()
             self.shade_back(*seen, grad_colors, grad_means if turns else None, grad_coefficients, None, grad_eyes)
         inputs = means, quats, scales, given, viewmats, Ks, radii, grad_means2d, grad_depths, grad_discs
-        gradients = grad_means, grad_quats, grad_scales, grad_given, grad_opacities, grad_viewmats
+        gradients = grad_means, grad_quats, grad_scales, grad_given, grad_opacities, grad_viewmats, grad_probe
         self.back(*inputs, *gradients, continues_means=turns)
         return {"coefficients": grad_coefficients}

@@ -45,10 +45,12 @@ struct Reach {
   Bell bell;
   float cutoff;  // the falloff beyond which alpha is below LEAST_ALPHA
 
-  static DEVICE Reach of(float2 mean, float4 shape) { return {Bell::of(mean, shape), log2f(shape.w / LEAST_ALPHA)}; }
+  static DEVICE Reach of(float2 mean, float4 shape) {
+    return {Bell::of(mean, shape), fast_log2(shape.w * (1.f / LEAST_ALPHA))};
+  }
 
-  // Whether it may be visible anywhere in a rectangle, which is measured from its centre. The least falloff is on one of
-  // the two sides that face the centre.
+  // Whether it may be visible anywhere in a rectangle, which is measured from its centre. The least falloff is on one
+  // of the two sides that face the centre.
   DEVICE bool touches(float left, float top, float right, float bottom) const {
     const float xx = bell.xx, xy = bell.xy, yy = bell.yy;
     const float near_x = clamp(0.f, left, right), near_y = clamp(0.f, top, bottom);

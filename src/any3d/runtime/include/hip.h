@@ -26,3 +26,4 @@ DEVICE u16 narrow_to_f16(float value) { return __builtin_bit_cast(u16, (_Float16
 
 DEVICE float fast_exp2(float x) { return __builtin_amdgcn_exp2f(x); }
 DEVICE float fast_reciprocal(float x) { return __builtin_amdgcn_rcpf(x); }
+DEVICE float fast_log2(float x) { return __builtin_amdgcn_logf(x); }

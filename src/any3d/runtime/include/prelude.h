@@ -1,8 +1,8 @@
 // What every kernel may use, on every platform. WAVE and BLOCK are macros: the lanes in a wave and the threads in a
 // block. Every lane of a wave must reach each wave_* call, and every thread of a block each __syncthreads().
-// Each platform also gives fast_exp2 and fast_reciprocal, which are right to about two units in the last place, and
-// fused(a, b, c), which rounds a * b + c the same way wherever it is used. It has any3d::widen_f16 and narrow_to_f16
-// too, and any3d::load_fresh and store_fresh for an integer that other threads change during the launch.
+// Each platform also gives fast_exp2, fast_log2 and fast_reciprocal, which are right to about two units in the last
+// place, and fused(a, b, c), which rounds a * b + c the same way wherever it is used. It has any3d::widen_f16 and
+// narrow_to_f16 too, and any3d::load_fresh and store_fresh for an integer that other threads change during the launch.
 
 #if WAVE == 64
 typedef u64 LaneMask;
@@ -51,7 +51,7 @@ template <class T> DEVICE T wave_prefix_sum(T value, Site site = Site::here()) {
   return value;
 }
 
-DEVICE bool is_finite(float value) { return (__float_as_uint(value) & 0x7f800000u) != 0x7f800000u; }
+DEVICE bool is_finite(float value) { return fabsf(value) <= 3.40282347e38f; }
 DEVICE bool is_finite(float4 v) { return is_finite(v.x) && is_finite(v.y) && is_finite(v.z) && is_finite(v.w); }
 // A NaN becomes `low`, so the result is always safe to turn into an index.
 DEVICE float clamp(float value, float low, float high) { return fminf(fmaxf(value, low), high); }
