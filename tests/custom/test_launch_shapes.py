@@ -64,7 +64,7 @@ def test_waves_run_along_x_first_and_the_last_may_be_short(every_device):
 
 
 def test_the_most_shared_memory_that_every_card_has(fast_device):
-    source = "KERNEL k(int* out) { extern __shared__ int all[]; all[16383] = 7; __syncthreads(); *out = all[16383]; }"
+    source = "KERNEL k(int* out) { extern __shared__ int big[]; big[16383] = 7; __syncthreads(); *out = big[16383]; }"
     any3d.Kernel(source)(out := torch.zeros(1, dtype=torch.int32, device=fast_device), shared_bytes=2**16)
     assert out.item() == 7
 

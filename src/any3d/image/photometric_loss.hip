@@ -15,12 +15,12 @@ struct Channel {
   DEVICE i64 at(i64 pixel) const { return first + pixel * channels; }
 };
 
-// Each wave writes its share of the loss, so that the sum needs no atomics. `slopes` may be null.
+// Each block writes its share of the loss, so that the sum needs no atomics. `slopes` may be null.
 KERNEL photometric_loss_forward(const float* __restrict__ images, const float* __restrict__ targets,
                                 float* __restrict__ shares, float4* __restrict__ slopes, float l1_weight,
                                 float ssim_weight, i64 slices, int height, int width, int channels) {
   __shared__ Workspace space;
-  const Tile tile(1, height, width);
+  const Tile tile(1, height, width, channels);
   if (tile.slice >= slices) return;
   const Channel channel(tile, channels);
   float share = 0.f;
@@ -33,7 +33,13 @@ KERNEL photometric_loss_forward(const float* __restrict__ images, const float* _
   };
   tile.blur(space, read, write);
   share = wave_prefix_sum(share);
-  if (lane_index() == WAVE - 1) shares[thread_index() / WAVE] = share;
+  __shared__ float of_waves[WAVES_PER_BLOCK];
+  if (lane_index() == WAVE - 1) of_waves[wave_in_block()] = share;
+  __syncthreads();
+  if (threadIdx.x != 0) return;
+  share = 0.f;
+  for (int wave = 0; wave < WAVES_PER_BLOCK; wave++) share += of_waves[wave];
+  shares[block_index()] = share;
 }
 
 KERNEL photometric_loss_backward(const float* __restrict__ images, const float* __restrict__ targets,
@@ -41,7 +47,7 @@ KERNEL photometric_loss_backward(const float* __restrict__ images, const float* 
                                  float* __restrict__ grad_images, float* __restrict__ grad_targets, float l1_weight,
                                  float ssim_weight, i64 slices, int height, int width, int channels) {
   __shared__ Workspace space;
-  const Tile tile(1, height, width);
+  const Tile tile(1, height, width, channels);
   if (tile.slice >= slices) return;
   const Channel channel(tile, channels);
   const auto read = [&](i64 pixel) { return slopes[tile.slice * tile.area() + pixel]; };

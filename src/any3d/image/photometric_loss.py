@@ -41,7 +41,7 @@ class PhotometricLoss(Op):
         fixed |= {"slices": slices, "height": self.height, "width": self.width, "channels": self.channels}
         threads = slices * tiles_of(self.height, self.width) * ahead.block
         self.ahead, self.back = ahead.bind(threads, **fixed), back.bind(threads, **fixed)
-        self.new_shares = allocator((threads // ahead.wave,), torch.float32, self.device)
+        self.new_shares = allocator((threads // ahead.block,), torch.float32, self.device)
 
     def forward(self, images: Tensor, targets: Tensor, slopes: Tensor | None) -> dict[str, Tensor]:
         self.ahead(images, targets, shares := self.new_shares(), slopes)

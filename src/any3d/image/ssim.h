@@ -55,10 +55,11 @@ struct Tile {
   i64 slice;
   int left, top, z, depth, height, width;
 
-  DEVICE Tile(int depth, int height, int width) : depth(depth), height(height), width(width) {
+  // The blocks of `interleaved` slices take turns, since those share their memory.
+  DEVICE Tile(int depth, int height, int width, int interleaved = 1) : depth(depth), height(height), width(width) {
     const int columns = (width + TILE_WIDTH - 1) / TILE_WIDTH, rows = (height + TILE_HEIGHT - 1) / TILE_HEIGHT;
-    const i64 tile = block_index() % ((i64)columns * rows);
-    slice = block_index() / ((i64)columns * rows), z = slice % depth;
+    const i64 turn = block_index() / interleaved, tile = turn % ((i64)columns * rows);
+    slice = turn / ((i64)columns * rows) * interleaved + block_index() % interleaved, z = slice % depth;
     left = tile % columns * TILE_WIDTH, top = tile / columns * TILE_HEIGHT;
   }
 
@@ -67,16 +68,30 @@ struct Tile {
   // `read(pixel)` gives the four values of a pixel, counted from the start of the slice. They are zero outside.
   // `write(pixel, blurred)` takes the results.
   template <class Read, class Write> DEVICE void blur(Workspace& space, Read read, Write write) const {
-    for (int i = threadIdx.x; i < HALO_WIDTH * HALO_HEIGHT; i += BLOCK) {
+    const auto load = [&](int i) {
       const int x = left + i % HALO_WIDTH - REACH, y = top + i / HALO_WIDTH - REACH;
       const i64 pixel = (i64)y * width + x;
+      const bool is_inside = ((u32)x < (u32)width) & ((u32)y < (u32)height);
       float4 value = make_float4(0, 0, 0, 0);
-      if (x >= 0 && x < width && y >= 0 && y < height) {
-        if (!IS_VOLUME) value = read(pixel);
-        for (int d = max(-REACH, -z); IS_VOLUME && d <= min(REACH, depth - 1 - z); d++)
-          add_weighted(value, weight_of(d + REACH), read(pixel + d * area()));
+      if (!IS_VOLUME) {
+        const float4 found = read(is_inside ? pixel : 0);
+        if (is_inside) value = found;
       }
-      space.halo[i / HALO_WIDTH][i % HALO_WIDTH] = value;
+      for (int d = max(-REACH, -z); IS_VOLUME && is_inside && d <= min(REACH, depth - 1 - z); d++)
+        add_weighted(value, weight_of(d + REACH), read(pixel + d * area()));
+      return value;
+    };
+    // On a GPU all of a thread's reads are in flight at once.
+    constexpr int HALO = HALO_WIDTH * HALO_HEIGHT, AT_ONCE = BLOCK == 1 || IS_VOLUME ? 1 : (HALO + BLOCK - 1) / BLOCK;
+    for (int first = 0; first < HALO; first += AT_ONCE * BLOCK) {
+      float4 values[AT_ONCE];
+      UNROLL
+      for (int k = 0; k < AT_ONCE; k++) values[k] = load(min(first + k * BLOCK + (int)threadIdx.x, HALO - 1));
+      UNROLL
+      for (int k = 0; k < AT_ONCE; k++) {
+        const int i = first + k * BLOCK + threadIdx.x;
+        if (i < HALO) space.halo[i / HALO_WIDTH][i % HALO_WIDTH] = values[k];
+      }
     }
     __syncthreads();
     blur_rows(space);

@@ -10,10 +10,9 @@ from any3d.sparse import direct, gather_mm, implicit_gemm
 from any3d.sparse.inputs import check_features, in_one_dtype
 from any3d.sparse.links import Links
 from any3d.sparse.neighbours import Neighbours
+from any3d.sparse.sum_rows import sum_rows
 
 _OP = "convolve"
-_ROWS_PER_PART = 128
-_FEW_VALUES = 2**22  # summed in less time than the further launches take
 
 
 @untraced
@@ -102,7 +101,7 @@ class Convolve(Op):
         if grad_out is not None and "weight" in wanted:
             gradients["weight"] = _weight_gradient(features, grad_out, weight, neighbours, self.tf32)
         if grad_out is not None and "bias" in wanted:
-            gradients["bias"] = _bias_gradient(grad_out)
+            gradients["bias"] = sum_rows(grad_out, grad_out.dtype)
         if grad_out is not None and "features" in wanted:
             gradients["features"] = _features_gradient(grad_out, weight, neighbours, self.tf32)
         return gradients
@@ -124,12 +123,3 @@ def _weight_gradient(features: Tensor, grad: Tensor, weight: Tensor, neighbours:
         else None
     )
     return (gather_mm.weight_gradient(features, grad, neighbours.forward) if out is None else out).view(weight.shape)
-
-
-def _bias_gradient(grad: Tensor) -> Tensor:
-    """On a GPU, PyTorch sums a tall, narrow matrix slowly and with a large buffer. So it is read as a wide one."""
-    if grad.is_cpu or grad.numel() < _FEW_VALUES:
-        return grad.sum(0)
-    whole, dtype = len(grad) // _ROWS_PER_PART * _ROWS_PER_PART, torch.promote_types(grad.dtype, torch.float32)
-    parts = grad[:whole].view(_ROWS_PER_PART, -1, grad.shape[1]).sum(0, dtype=dtype)
-    return (parts.sum(0) + grad[whole:].sum(0, dtype=dtype)).to(grad.dtype)

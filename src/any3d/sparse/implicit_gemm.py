@@ -15,6 +15,7 @@ from any3d.runtime.backend import Backend
 from any3d.runtime.devices import backends
 from any3d.runtime.triton_program import Variant
 from any3d.sparse.links import Links
+from any3d.sparse.sum_rows import sum_rows
 from any3d.sparse.tiling import Problem, Tiling, shipped, tuned, wants_tuning
 
 _KERNELS = f"{__name__}_triton"
@@ -60,7 +61,7 @@ def weight_gradient(features: Tensor, grad: Tensor, links: Links, tf32: bool) ->
         parts = empty(splits, outputs, taps, inputs, dtype=stored, device=device)
         launch = _kernel(backend, device, problem, tiling, stored)
         launch(splits * tiles, features, grad, parts, *pairs, taps, segments, splits)
-        return (parts.sum(0) if splits > 1 else parts[0]).to(dtype)
+        return sum_rows(parts, dtype) if splits > 1 else parts[0].to(dtype)
 
     return _attempt(problem, device, run)
 
