@@ -63,3 +63,6 @@ with serving(torch.device("cpu"), HipBackend(0, lambda index: stream.value)):
     hip.call("StreamEndCapture", stream, ctypes.byref(recorded))
     executable, compiled._replay = ctypes.c_void_p(hip.result("GraphInstantiate", recorded, None, None, None)), replay
     print([each.tolist() for each in compiled.run(x=torch.arange(8.0))])
+
+(numbers := allocate(16).view(torch.int64)).copy_(torch.tensor([2**40, -3]))
+assert HipBackend(0, lambda index: stream.value).start_reading(numbers.data_ptr(), 16, "2q")() == [2**40, -3]

@@ -32,4 +32,5 @@ def test_on_a_simulated_gpu(card, variables, target, wave):
 @pytest.mark.parametrize("arch", EMULATED_TARGETS)
 def test_a_graph_triples_eight_floats_through_the_runtime_on_the_emulator(arch, tmp_path):
     run = run_python("rocm7", CASES.with_name("graph_on_runtime.py"), arch, tmp_path)
+    assert run.returncode == 0, run.stderr
     assert run.stdout.strip() == str([[factor * i for i in range(8)] for factor in (3.0, 9.0)]), run.stderr

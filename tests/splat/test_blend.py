@@ -6,7 +6,7 @@ import torch
 import scenes
 from any3d import splat
 from any3d.checking import relative_error
-from any3d.splat import twins
+from any3d.splat import tiles, twins
 from any3d.splat.tiles import list_tiles
 from any3d.splat.twins.scene import SIZE, random_scene
 
@@ -122,3 +122,15 @@ def test_a_nan_in_one_pixels_gradient_reaches_only_the_splats_on_that_pixel(devi
     (weights,) = torch.autograd.grad(images, splats.colors, marker, retain_graph=True)
     (spoiled,) = torch.autograd.grad(images, splats.colors, marker.where(marker == 0, torch.nan))
     assert weights.any() and torch.equal(spoiled.isnan(), weights != 0)
+
+
+@pytest.mark.parametrize("count", [2, 9, 10, 100, 2047, 2048, 2049, 4097, 7000])
+def test_a_tile_of_any_length_is_sorted(device, count):
+    depths = torch.randint(count // 2 + 1, (1, count), device=device) - 3.0
+    radii, places = (
+        torch.ones(1, count, 2, dtype=torch.int32, device=device),
+        torch.full((1, count, 2), 8.0, device=device),
+    )
+    shapes = torch.tensor([1, 0, 1, 0.5], device=device).repeat(1, count, 1)
+    keys = tiles.list_tiles(splat.Splats(radii, places, depths, shapes, None), 16, 16, False, None).keys
+    assert torch.equal(keys & 0xFFFFFFFF, depths[0].argsort(stable=True))
