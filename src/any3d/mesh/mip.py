@@ -1,7 +1,7 @@
 """Mip pyramids: their layout, building one from a texture, and taking a gradient back."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -75,15 +75,20 @@ class BuildMip(Op):
         self.mip_floats = self.pyramid.mip_floats
 
     def plan(self) -> None:
-        kernel = _kernel("mip_forward", self.pyramid, self.device)
-        self.launches = [
-            kernel.bind(tiles * kernel.block, **self.pyramid.first_level, source=source, steps=steps)
-            for source, steps, tiles in _launches(self.pyramid, _TILE.bit_length(), 1, _TILE)
-        ]
+        self.launches = plan_levels(self.pyramid, self.device)
 
     def forward(self, tex: Tensor, mips: Tensor) -> None:
         for launch in self.launches:
             launch(tex, mips)
+
+
+def plan_levels(pyramid: Pyramid, device: torch.device) -> list[Callable[..., None]]:
+    """The launches that build the levels. Each takes the texture and their buffer."""
+    kernel = _kernel("mip_forward", pyramid, device)
+    return [
+        kernel.bind(tiles * kernel.block, **pyramid.first_level, source=source, steps=steps)
+        for source, steps, tiles in _launches(pyramid, _TILE.bit_length(), 1, _TILE)
+    ]
 
 
 def read_max_level(op: str, max_mip_level: Any) -> int:

@@ -65,9 +65,9 @@ DEVICE void prepare_polygon(const Triangle& t, Viewport viewport, ClipSpace& spa
 
 KERNEL rasterize_small(const float4* __restrict__ pos, const int* __restrict__ tri, const int2* __restrict__ ranges,
                        const u64* __restrict__ peeled, u64* cells, int triangles, int vertices, int items_per_image,
-                       int width, int height, i64 queue, i64 tally, i64 first_item, int items) {
+                       int width, int height, i64 queue, i64 tally, i64 first_item, int items, int small_pixels) {
   const Scene scene = {pos, {tri, triangles, vertices}, ranges, items_per_image};
-  draw_small(scene, {cells, peeled, {width, height}}, queue, tally, first_item, items);
+  draw_small(scene, {cells, peeled, {width, height}}, queue, tally, first_item, items, small_pixels);
 }
 
 KERNEL rasterize_large(const float4* __restrict__ pos, const int* __restrict__ tri, const int2* __restrict__ ranges,

@@ -46,10 +46,10 @@ KERNEL rasterize_unsnapped_small(const float4* __restrict__ pos, const int* __re
                                  const float* __restrict__ min_depths, u64* cells, int triangles, int vertices,
                                  int items_per_image, int width, int height, float scale_x, float scale_y,
                                  float shift_x, float shift_y, float near, float depth_step, i64 queue, i64 tally,
-                                 i64 first_item, int items) {
+                                 i64 first_item, int items, int small_pixels) {
   const Scene scene = {pos, {tri, triangles, vertices}, nullptr, items_per_image};
   const Layer layer = {cells, min_depths, near, depth_step, {width, height, scale_x, scale_y, shift_x, shift_y}};
-  draw_small(scene, layer, queue, tally, first_item, items);
+  draw_small(scene, layer, queue, tally, first_item, items, small_pixels);
 }
 
 KERNEL rasterize_unsnapped_large(const float4* __restrict__ pos, const int* __restrict__ tri,

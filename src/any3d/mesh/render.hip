@@ -233,33 +233,39 @@ DEVICE Color unblended(const Color* grad, const u8* blends, const float* weights
 // Takes the gradient of a pixel's colour back to the inputs. The whole wave calls this, with -1 for no triangle.
 DEVICE void shade_backward(const Surface& s, Offset index, int triangle, Group pull, FloatSum* grad_pos,
                            FloatSum* grad_tints, FloatSum* grad_uv, FloatSum* grad_texels) {
-  const Fragment f = Fragment::at(s, index, triangle);
+  Fragment f = Fragment::at(s, index, triangle);
+  float2 g_uv = make_float2(0.f, 0.f);
+  float4 g_da = make_float4(0.f, 0.f, 0.f, 0.f);
+  Group texel = {};
+  if (IS_TEXTURED) {
+    if (TINTS && f.is_covered) texel = f.texel(s);
+    Group to_texel = pull;
+    UNROLL
+    for (int k = 0; TINTS && k < CHANNELS; k++) to_texel.value[k] *= f.tints.at(f.rast).value[TINTS > 1 ? k : 0];
+    const Lookup::Gradients wanted = {grad_texels, (float*)&g_uv, (float*)&g_da, nullptr};
+    s.lookup(f.pixel.image)
+        .backward((const float*)&f.uv, (const float*)&f.uv_da, nullptr, to_texel.value, wanted, 0, f.is_covered);
+    // Keeping the fragment through the lookup would take so many registers that working it out again is faster. The
+    // shuffle hides from the compiler that it is the same one.
+    if (WAVE > 1) f = Fragment::at(s, index, wave_read(triangle, lane_index()));
+  }
   const Run run = find_run(f.is_covered ? f.pixel.image * s.triangles + triangle : -1);
   const float u = f.rast.x, v = f.rast.y;
   float4 grad_rast = make_float4(0.f, 0.f, 0.f, 0.f), grad_db = grad_rast;
 
   if (TINTS) {
-    const Group texel = f.is_covered ? f.texel(s) : Group{};
-    const Tint tint = f.tints.at(f.rast);
     Tint g = {};
     UNROLL
-    for (int k = 0; k < CHANNELS; k++) {
+    for (int k = 0; k < CHANNELS; k++)
       g.value[TINTS > 1 ? k : 0] += pull.value[k] * (IS_TEXTURED ? texel.value[k] : 1.f);
-      pull.value[k] *= tint.value[TINTS > 1 ? k : 0];
-    }
     grad_rast.x = dot(g, f.tints.a - f.tints.c), grad_rast.y = dot(g, f.tints.b - f.tints.c);
     Tint shares[3] = {g * u, g * v, g * (1.f - u - v)};
     if (grad_tints) Run{run.leads && f.has_tints, run.following}.add(grad_tints, f.tints.offsets, shares);
   }
 
   if (IS_TEXTURED) {
-    float2 g = make_float2(0.f, 0.f);
-    float4 g_da = make_float4(0.f, 0.f, 0.f, 0.f);
-    const Lookup::Gradients wanted = {grad_texels, (float*)&g, (float*)&g_da, nullptr};
-    s.lookup(f.pixel.image)
-        .backward((const float*)&f.uv, (const float*)&f.uv_da, nullptr, pull.value, wanted, 0, f.is_covered);
     const Floats<2> by_u = f.places.a - f.places.c, by_v = f.places.b - f.places.c;
-    const Floats<2> at = {{g.x, g.y}}, along_x = {{g_da.x, g_da.z}}, along_y = {{g_da.y, g_da.w}};
+    const Floats<2> at = {{g_uv.x, g_uv.y}}, along_x = {{g_da.x, g_da.z}}, along_y = {{g_da.y, g_da.w}};
     grad_rast.x += dot(at, by_u), grad_rast.y += dot(at, by_v);
     grad_db = make_float4(dot(along_x, by_u), dot(along_y, by_u), dot(along_x, by_v), dot(along_y, by_v));
     if (grad_uv) {
@@ -279,18 +285,21 @@ DEVICE void shade_backward(const Surface& s, Offset index, int triangle, Group p
 }
 
 // Each of the four gradients may be null. `grad_texels` is as in texture.hip.
-KERNEL render_shade_backward(
-    const float4* __restrict__ pos, const int* __restrict__ tri, const float* __restrict__ tints,
-    const int* __restrict__ tint_tri, const float* __restrict__ uv, const int* __restrict__ uv_tri,
-    const float* __restrict__ tex, const float* __restrict__ mips, const i64* __restrict__ buffer,
-    const u8* __restrict__ blends, const float* __restrict__ grad_picture, const float* __restrict__ weights,
-    FloatSum* __restrict__ grad_pos, FloatSum* __restrict__ grad_tints, FloatSum* __restrict__ grad_uv,
-    FloatSum* __restrict__ grad_texels, int triangles, int vertices, int tint_count, int uv_count, int tints_per_image,
-    int uv_per_image, int width, int height, int tex_width, int tex_height, i64 layers, int last_level, i64 images) {
+KERNEL render_shade_backward(const float4* __restrict__ pos, const int* __restrict__ tri,
+                             const float* __restrict__ tints, const int* __restrict__ tint_tri,
+                             const float* __restrict__ uv, const int* __restrict__ uv_tri,
+                             const float* __restrict__ tex, const float* __restrict__ mips,
+                             const i64* __restrict__ buffer, const u8* __restrict__ blends,
+                             const float* __restrict__ grad_picture, const float* __restrict__ weights,
+                             FloatSum* __restrict__ grad_pos, FloatSum* __restrict__ grad_tints,
+                             FloatSum* __restrict__ grad_uv, FloatSum* __restrict__ grad_texels, int triangles,
+                             int vertices, int tint_count, int uv_count, int tints_per_image, int uv_per_image,
+                             int width, int height, int tex_width, int tex_height, i64 layers, int last_level,
+                             i64 images, int span) {
   const Cells cells = {(const int2*)buffer};
   const auto is_covered = [&](Offset index) { return cells.id(index) != 0; };
   for_wanted_pixels(
-      images * height * width, is_covered, [](Offset) {},
+      images * height * width, span, is_covered, [](Offset) {},
       [&](Offset index, bool exists) {
         const Color grad = unblended((const Color*)grad_picture, blends, weights, index, width, height);
         Group pull;

@@ -1,7 +1,7 @@
 """The four steps of drawing a mesh as one op, which keeps only the visibility buffer."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from any3d.mesh.antialias import count_blocks, table_of
-from any3d.mesh.inputs import MAX_EXTENT, SPAN, check_mesh, is_narrow, vertices_per_image
-from any3d.mesh.mip import Mip, Pyramid, TexelGradients, lay_out, read_max_level
+from any3d.mesh.inputs import MAX_EXTENT, bind_spans, check_mesh, is_narrow, vertices_per_image
+from any3d.mesh.mip import Mip, Pyramid, TexelGradients, lay_out, plan_levels, read_max_level
 from any3d.mesh.texture import levels_of
 from any3d.mesh.topology import Topology
 from any3d.mesh.visibility import count_tiles, plan_drawing
@@ -66,7 +66,7 @@ def render(
     mips, max_level = None, read_max_level(_OP, max_mip_level)
     if mip is not None and not isinstance(mip, Mip):
         raise TypeError(f"{_OP}: mip must come from build_mip, got {type(mip).__name__}")
-    if tex is not None:
+    if tex is not None and mip is not None:
         mips, max_level, _ = levels_of(_OP, tex, mip, False, max_level)
     look = colors, tri if color_tri is None else color_tri, uv, tri if uv_tri is None else uv_tri, tex, mips
     return Render.call(pos, tri, *look, table_of(_OP, topology, tri), *size, bool(alpha), boundary, max_level)
@@ -92,6 +92,7 @@ def render(
         "picture": output("batch height width layers"),
         "cells": output("pixels", torch.int64, kept=True),
         "blends": output("pixels", torch.uint8, kept=True),
+        "levels": output("level_floats", when="builds_levels", kept=True),  # in place of `mips`
     },
 )
 class Render(Op):
@@ -112,6 +113,7 @@ class Render(Op):
         if "table" in self.shapes and self.length != length:
             raise shape_error(_OP, "table", f"[{length}], from build_topology for tri", self.shapes["table"])
         self.layers, self.pixels = channels + int(self.alpha), self.batch * self.height * self.width
+        self.builds_levels, self.level_floats = self.is_textured and "mips" not in self.shapes, self.pyramid.mip_floats
         self.strides = {
             f"{label}_per_image": vertices_per_image(_OP, name, self.shapes[name], self.batch)
             if name in self.shapes
@@ -126,8 +128,8 @@ class Render(Op):
             raise ValueError(
                 f"{_OP}: the batch size of tex must be 1 or {self.batch} like that of pos, got {self.texture[0]}"
             )
-        if (mips := self.shapes.get("mips", torch.Size([0])))[0] < pyramid.mip_floats:
-            raise shape_error(_OP, "mip.texels", f"[at least {pyramid.mip_floats}]", mips)
+        if "mips" in self.shapes and self.mip_floats < pyramid.mip_floats:
+            raise shape_error(_OP, "mip.texels", f"[at least {pyramid.mip_floats}]", self.shapes["mips"])
         return pyramid
 
     def plan(self) -> None:
@@ -144,14 +146,17 @@ class Render(Op):
         scene["tint_count"] = self.rows if self.tints else 0
         scene |= {"tex_width": pyramid.width, "tex_height": pyramid.height, "layers": pyramid.layers}
 
-        def bound(step: str, **more: int) -> Callable[..., None]:
-            kernel = _KERNELS.kernel(f"{_OP}_{step}", self.device, **defines)
-            in_tiles = count_blocks(self.batch, self.height, self.width) * kernel.block
-            threads = {"shade": self.pixels, "shade_backward": -(-self.pixels // SPAN)}.get(step, in_tiles)
-            return kernel.bind(threads, **scene, **more, last_level=pyramid.last_level)
-
-        self.shade, self.antialias = bound("shade"), bound("antialias", buckets=self.buckets)
-        self.shade_back, self.antialias_back = bound("shade_backward"), bound("antialias_backward")
+        scene["last_level"] = pyramid.last_level
+        shade, antialias, shade_back, antialias_back = (
+            _KERNELS.kernel(f"{_OP}_{step}", self.device, **defines)
+            for step in ("shade", "antialias", "shade_backward", "antialias_backward")
+        )
+        in_tiles = count_blocks(self.batch, self.height, self.width) * antialias.block
+        self.shade, self.shade_back = shade.bind(self.pixels, **scene), bind_spans(shade_back, self.pixels, **scene)
+        self.antialias = antialias.bind(in_tiles, **scene, buckets=self.buckets)
+        self.antialias_back = antialias_back.bind(in_tiles, **scene)
+        self.building = plan_levels(pyramid, self.device) if self.builds_levels else []
+        self.new_levels = allocator((self.level_floats,), torch.float32, self.device)
         self.new_weights = allocator((self.pixels, 2), torch.float32, self.device)
 
     def forward(
@@ -167,14 +172,17 @@ class Render(Op):
         table: Tensor | None,
         picture: Tensor,
         blends: Tensor | None,
-    ) -> dict[str, Tensor]:
+    ) -> dict[str, Tensor | None]:
         cells = self.new_cells()
         for draw in self.drawing:
             draw(pos, tri, None, None, cells)
-        surface = pos, tri, colors, color_tri, uv, uv_tri, tex, mips, cells
+        levels = self.new_levels() if self.builds_levels else None
+        for build in self.building:
+            build(tex, levels)
+        surface = pos, tri, colors, color_tri, uv, uv_tri, tex, levels if mips is None else mips, cells
         self.shade(*surface, picture)
         self.antialias(*surface, self.tables.build(tri) if table is None else table, picture, blends)
-        return {"cells": cells[: self.pixels]}
+        return {"cells": cells[: self.pixels], "levels": levels}
 
     @functools.cached_property
     def texel_gradients(self) -> TexelGradients:
@@ -193,11 +201,13 @@ class Render(Op):
         mips: Tensor | None,
         cells: Tensor,
         blends: Tensor,
+        levels: Tensor | None,
         grad_picture: Tensor,
         grad_pos: Zeros | None,
         grad_colors: Zeros | None,
         grad_uv: Zeros | None,
     ) -> dict[str, Any]:
+        mips = levels if mips is None else mips
         inputs = pos, tri, colors, color_tri, uv, uv_tri, tex, mips, cells, blends, grad_picture, self.new_weights()
         grad_texels = self.texel_gradients.new() if "tex" in wanted else None
         self.antialias_back(*inputs, grad_pos)

@@ -36,12 +36,13 @@ KERNEL texture_backward(const float* __restrict__ tex, const float* __restrict__
                         const float* __restrict__ uv_da, const float* __restrict__ bias,
                         const float* __restrict__ grad_out, FloatSum* __restrict__ grad_texels,
                         float* __restrict__ grad_uv, float* __restrict__ grad_uv_da, float* __restrict__ grad_bias,
-                        int width, int height, i64 layers, int last_level, i64 pixels_per_texture, i64 pixels) {
+                        int width, int height, i64 layers, int last_level, i64 pixels_per_texture, i64 pixels,
+                        int span) {
   const Pyramid pyramid = {width, height, (Offset)layers};
   const Lookup::Gradients wanted = {grad_texels, grad_uv, grad_uv_da, grad_bias};
   const auto is_pulled = [&](Offset index) { return has_gradient(grad_out, index); };
   const auto pass_over = [&](Offset index) { wanted.clear(index); };
-  for_wanted_pixels(pixels, is_pulled, pass_over, [&](Offset index, bool exists) {
+  for_wanted_pixels(pixels, span, is_pulled, pass_over, [&](Offset index, bool exists) {
     const Lookup lookup = {tex, mips, pyramid, first_layer_of(index, pyramid, pixels_per_texture), last_level};
     lookup.backward(uv, uv_da, bias, grad_out, wanted, index, exists);
   });

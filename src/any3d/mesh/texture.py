@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from any3d.mesh.inputs import SPAN, is_narrow
+from any3d.mesh.inputs import bind_spans, is_narrow
 from any3d.mesh.mip import BuildMip, Mip, TexelGradients, lay_out, pack_levels, read_max_level
 from any3d.op import Op, op, output, trained
 from any3d.op.arguments import FLOATS, blamed_on, check_tensor, choose, shape_error
@@ -138,10 +138,9 @@ class Texture(Op):
         pixels, pyramid = self.image.numel(), self.pyramid
         sizes = {"last_level": pyramid.last_level, "pixels_per_texture": self.image[1:].numel(), "pixels": pixels}
         defines["NARROW"] = is_narrow(*self.shapes.values(), pyramid.all_floats)
-        self.ahead, self.back = (
-            _KERNELS.kernel(name, self.device, **defines).bind(threads, **pyramid.first_level, **sizes)
-            for name, threads in (("texture_forward", pixels), ("texture_backward", -(-pixels // SPAN)))
-        )
+        ahead, back = (_KERNELS.kernel(f"{_OP}_{way}", self.device, **defines) for way in ("forward", "backward"))
+        self.ahead = ahead.bind(pixels, **pyramid.first_level, **sizes)
+        self.back = bind_spans(back, pixels, **pyramid.first_level, **sizes)
 
     def forward(
         self, tex: Tensor, mips: Tensor | None, uv: Tensor, uv_da: Tensor | None, bias: Tensor | None, out: Tensor

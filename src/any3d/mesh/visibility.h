@@ -6,7 +6,6 @@
 // The rules of sampling are what the including file has defined: the names of coverage.h, and Layer, admit, reach,
 // ClipSpace and prepare_polygon. Each set of rules is therefore compiled by itself, and pays for no other.
 
-constexpr int SMALL_PIXELS = 128;  // the most pixel centres that one thread tests
 constexpr int NARROW_SIDE = 2000;  // up to this many pixels, an edge function fits 32 bits, which is faster
 constexpr int TILE_WIDTH = 8, TILE_HEIGHT = 8;  // visibility.py knows these, and TILE_BITS
 // A queue entry is (item, tiles queued before it), and the tally is (entries, tiles). One atomic add on the tally
@@ -50,13 +49,14 @@ struct Tiles {
   }
 };
 
-// Draws the triangle if it is small. Returns the number of its tiles that are left for draw_large.
-DEVICE u32 draw_or_defer(const Triangle& t, Layer layer) {
+// Draws the triangle if its box has at most `small_pixels`. Returns the number of its tiles that are left for
+// draw_large.
+DEVICE u32 draw_or_defer(const Triangle& t, Layer layer, int small_pixels) {
   if (t.crosses_frustum) return Tiles(reach(t, layer.viewport)).count;
   Point a = layer.viewport.snap(t.a), b = layer.viewport.snap(t.b), c = layer.viewport.snap(t.c);
   const Box box = layer.viewport.centres_around(a, b, c);
   if (box.empty()) return 0;
-  if ((Offset)box.width() * box.height() > SMALL_PIXELS) return Tiles(box).count;
+  if ((Offset)box.width() * box.height() > small_pixels) return Tiles(box).count;
 
   if (!put_in_order(a, b, c)) return 0;
   const Coverage<int> coverage(a, b, c, box);
@@ -78,11 +78,11 @@ DEVICE void enqueue(u64 item, u32 tiles, u64* queue, u64* tally) {
 }
 
 // Handles `items` items from `first_item` on. `queue` and `tally` are places in the cells, behind the images.
-DEVICE void draw_small(Scene scene, Layer layer, i64 queue, i64 tally, i64 first_item, int items) {
+DEVICE void draw_small(Scene scene, Layer layer, i64 queue, i64 tally, i64 first_item, int items, int small_pixels) {
   const i64 item = thread_index();
   Triangle t;
   const bool visible = item < items && scene.find(first_item + item, t);
-  enqueue(item, visible ? draw_or_defer(t, layer) : 0, layer.cells + queue, layer.cells + tally);
+  enqueue(item, visible ? draw_or_defer(t, layer, small_pixels) : 0, layer.cells + queue, layer.cells + tally);
 }
 
 // The last entry that starts at or before `tile`. Each step probes one place per lane.

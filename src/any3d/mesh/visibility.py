@@ -10,6 +10,7 @@ from any3d.op.arguments import check_limit
 from any3d.runtime import Program, allocator
 
 _TILE_SIDE = 8
+_SMALL_PIXELS = 128  # the most pixel centres that one thread tests
 _MAX_TILES_PER_IMAGE = 2**31
 _MAX_QUEUED_TILES = 2**40 - 1
 _MAX_ITEMS_PER_PASS = 2**23  # bounds the queue at 64 MB
@@ -48,6 +49,8 @@ def plan_drawing(
     for tally, first in enumerate(firsts, pixels):
         count = min(per_pass, items - first)
         sizes = dict(scene, items_per_image=items_per_image, queue=queue, tally=tally, first_item=first)
-        launches.append(small.bind(count, **sizes, items=count))
+        # So few threads would leave the device idle while they draw, and a whole wave then does it sooner.
+        small_pixels = _SMALL_PIXELS // 8 if 8 * count < small.resident_threads and small.wave > 1 else _SMALL_PIXELS
+        launches.append(small.bind(count, **sizes, items=count, small_pixels=small_pixels))
         launches.append(large.bind(min(2 * large.resident_threads, count * tiles * large.wave), **sizes))
     return Drawing(allocator((queue + min(items, per_pass),), torch.int64, device, zeroed=queue), launches)

@@ -113,7 +113,7 @@ def generate(declared: Declaration, detour: Callable[..., Any]) -> Eager:
         "_compress": itertools.compress,
         "_zeros": _zeros,
         "_PLAIN": frozenset({Tensor, torch.nn.Parameter, type(None)}),
-        "_is_compiling": torch.compiler.is_compiling,
+        "_is_compiling": torch.compiler.is_dynamo_compiling,  # every other tracer is a mode
         "_is_watched": modes.is_watched,
         "_is_grad_enabled": torch.is_grad_enabled,
     }

@@ -42,17 +42,21 @@ class OrderedLists:
 class AppendedLists:
     """A list for each of `owners`, to which any thread may append. Neither they nor their items are in any order.
 
-    `ranges` has a (start, end) pair for each owner, and then the total and the longest length. The kernel adds 1 to an
-    owner's end atomically. When it fills, it also writes its item where that end was.
+    `ranges` starts with a (start, end) pair for each owner, and ends with the total and the longest length. The kernel
+    adds 1 to an owner's cursor atomically. When it fills, it also writes its item where that cursor was.
+
+    Args:
+        spread: With 0, a cursor is its pair's end. Otherwise the cursors follow the pairs, so many words apart. That is
+            for few owners with many items, since a GPU serves the atomics on one cache line in turn.
     """
 
-    def __init__(self, owners: int, device: torch.device) -> None:
-        self._new_ranges = allocator((2 * owners + 2,), torch.int64, device, zeroed=True)
-        self._reserve = _KERNELS.kernel("lists_reserve", device).bind(owners, owners=owners)
+    def __init__(self, owners: int, device: torch.device, spread: int = 0) -> None:
+        self._new_ranges = allocator((owners * (2 + spread) + 2,), torch.int64, device, zeroed=True)
+        self._reserve = _KERNELS.kernel("lists_reserve", device).bind(owners, owners=owners, spread=spread)
         self._device = device
 
     def reserve(self, visit: Callable[[Tensor, Tensor | None], None]) -> Tensor:
-        """The ranges, each still empty. This reads nothing back."""
+        """The ranges, before any is filled. This reads nothing back."""
         visit(ranges := self._new_ranges(), None)
         self._reserve(ranges)
         return ranges

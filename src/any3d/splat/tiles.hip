@@ -4,6 +4,7 @@
 // then orders each. A key is the depth above the splat's index, so the result is the same whatever order they came in.
 #pragma any3d generic
 
+#include "../primitives/lists.h"
 #include "block_sort.h"
 #include "reach.h"
 
@@ -17,17 +18,18 @@ struct Visitor {
     const Bell bell = reach.bell;
     return {
         {{wave_read(bell.x, lane), wave_read(bell.y, lane), wave_read(bell.xx, lane), wave_read(bell.xy, lane),
-         wave_read(bell.yy, lane)}, wave_read(reach.cutoff, lane)},
+          wave_read(bell.yy, lane)},
+         wave_read(reach.cutoff, lane)},
         {wave_read(box.left, lane), wave_read(box.top, lane), wave_read(box.right, lane), wave_read(box.bottom, lane)},
         wave_read(first_tile, lane),
         wave_read(key, lane)};
   }
 
   // `margin` is how far a pixel's sample may lie from its centre.
-  DEVICE void visit(int column, int row, int columns, float margin, u64* ranges, i64* keys) const {
+  DEVICE void visit(int column, int row, int columns, float margin, Ranges ranges, i64* keys) const {
     const float left = column * TILE + 0.5f - reach.bell.x, top = row * TILE + 0.5f - reach.bell.y;
     if (!reach.touches(left - margin, top - margin, left + (TILE - 1) + margin, top + (TILE - 1) + margin)) return;
-    u64* end = ranges + 2 * ((i64)first_tile + row * columns + column) + 1;
+    u64* end = ranges.cursor(first_tile + row * columns + column);
     if (keys)
       keys[atomicAdd(end, 1ull)] = key;
     else
@@ -46,9 +48,10 @@ DEVICE i64 depth_key(float depth, int index) {
 KERNEL tiles_visit(const int2* __restrict__ radii, const float2* __restrict__ means2d, const float* __restrict__ depths,
                    const float4* __restrict__ shapes, const float* __restrict__ colors,
                    const float* __restrict__ jitter, u64* ranges, i64* __restrict__ keys, int splats, int per_image,
-                   int channels, int columns, int rows, bool inria, int tiles, i64 capacity) {
+                   int channels, int columns, int rows, bool inria, int tiles, int spread, i64 capacity) {
   constexpr int FEW_TILES = 12;
-  if (keys && ranges[2 * (i64)tiles] > capacity) return;
+  const Ranges lists = {ranges, tiles, spread};
+  if (keys && *lists.totals() > capacity) return;
   const i64 index = thread_index();
   const float margin = jitter ? *jitter : 0.f;
   Visitor own = {};
@@ -65,7 +68,7 @@ KERNEL tiles_visit(const int2* __restrict__ radii, const float2* __restrict__ me
 
   const int count = own.box.count();
   for (int i = 0, column = own.box.left, row = own.box.top; i < count && count <= FEW_TILES; i++) {
-    own.visit(column, row, columns, margin, ranges, keys);
+    own.visit(column, row, columns, margin, lists, keys);
     if (++column == own.box.right) column = own.box.left, row++;
   }
   // The whole wave shares the tiles of a large splat.
@@ -73,14 +76,14 @@ KERNEL tiles_visit(const int2* __restrict__ radii, const float2* __restrict__ me
     const Visitor shared = own.from_lane(first_lane(large));
     const u32 width = shared.box.right - shared.box.left, covered = shared.box.count();
     for (u32 i = lane_index(); i < covered; i += WAVE)
-      shared.visit(shared.box.left + i % width, shared.box.top + i / width, columns, margin, ranges, keys);
+      shared.visit(shared.box.left + i % width, shared.box.top + i / width, columns, margin, lists, keys);
   }
 }
 
 // A block sorts one tile, unless it has more than `most` splats. The keys that no tile uses are cleared.
-KERNEL tiles_sort(i64* ranges, i64* keys, int tiles, i64 most, i64 capacity) {
+KERNEL tiles_sort(i64* ranges, i64* keys, int tiles, int spread, i64 most, i64 capacity) {
   if (block_index() >= tiles) return;
-  const i64 total = ranges[2 * (i64)tiles];
+  const i64 total = *Ranges{(u64*)ranges, tiles, spread}.totals();
   for (i64 spare = (total > capacity ? 0 : total) + thread_index(); spare < capacity; spare += (i64)tiles * BLOCK)
     keys[spare] = 0;
   if (total > capacity) {

@@ -18,12 +18,13 @@ TILE = 16
 
 _KERNELS = Program(Path(__file__).with_suffix(".hip"))
 _MOST_FOR_ONE_BLOCK = 2**15
+_CACHE_LINE, _MOST_SPREAD_TILES = 16, 2**15  # in words; the cursors then take 4 MB at most
 _NO_LIMIT = 2**62
 
 
 class TileLists(NamedTuple):
     ranges: Tensor
-    """(start, end) in `keys` for each tile of each image, row by row."""
+    """(start, end) in `keys` for each tile of each image, row by row. More may follow."""
     keys: Tensor
     """int64, with a splat's flat index in the low 32 bits."""
     tile_size: int
@@ -87,15 +88,16 @@ class ListTiles(Op):
         self.splats, self.tiles = images * self.N, images * self.columns * self.rows
         check_limit(self.name, "the number of splats", self.splats, INT32_MAX)
         check_limit(self.name, "the number of 16 x 16 tiles in all images", self.tiles, INT32_MAX)
-        self.bounds = 2 * self.tiles + 2
+        self.spread = _CACHE_LINE if self.tiles <= _MOST_SPREAD_TILES else 0
+        self.bounds = self.tiles * (2 + self.spread) + 2
 
     def plan(self) -> None:
         visit, sort = (_KERNELS.kernel(name, self.device) for name in ("tiles_visit", "tiles_sort"))
         sizes = {"splats": self.splats, "per_image": self.N, "channels": self.shapes.get("colors", [0])[-1]}
-        sizes |= {"tiles": self.tiles, "capacity": self.capacity}
+        sizes |= {"tiles": self.tiles, "spread": self.spread, "capacity": self.capacity}
         self.visit = visit.bind(self.splats, **sizes, columns=self.columns, rows=self.rows, inria=self.inria)
-        self.sort = sort.bind(self.tiles * sort.block, tiles=self.tiles)
-        self.lists = AppendedLists(self.tiles, self.device)
+        self.sort = sort.bind(self.tiles * sort.block, tiles=self.tiles, spread=self.spread)
+        self.lists = AppendedLists(self.tiles, self.device, self.spread)
 
     def forward(
         self,
@@ -112,7 +114,7 @@ class ListTiles(Op):
             most = _most_for_one_block(keys.numel())
             self.sort(ranges, keys, most, keys.numel())
             if longest > most:
-                pairs = ranges[:-2].view(-1, 2)
+                pairs = ranges[: 2 * self.tiles].view(-1, 2)
                 for start, end in pairs[pairs[:, 1] - pairs[:, 0] > most].tolist():
                     keys[start:end] = keys[start:end].sort().values
         return {"ranges": ranges, "keys": keys}

@@ -118,7 +118,7 @@ def _tiles_case() -> Sample:
 
     def view(ranges: Tensor, keys: Tensor) -> Tensor:
         places = torch.zeros(needed.shape)
-        for tile, (start, end) in enumerate(ranges[:-2].view(-1, 2).tolist()):
+        for tile, (start, end) in enumerate(ranges[: 2 * len(needed)].view(-1, 2).tolist()):
             listed = keys[start:end].cpu() & 0xFFFFFFFF
             places[tile, listed] = (needed[tile, listed].cumsum(0) * needed[tile, listed]).float()
         return places
