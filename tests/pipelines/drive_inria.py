@@ -7,11 +7,11 @@ import sys
 from driving import start
 from photographs import STEPS, check_gain, write_colmap
 
-args = start()
+args = start(["default", "sparse_adam"])
 scene = write_colmap(args.out / "scene", args.data)
 runs = {"surfels": "--port 0 --lambda_dist 100"}
 if "sparse_adam" in (args.checkout / "train.py").read_text():
-    runs = {name: f"--disable_viewer --optimizer_type {name}" for name in ("default", "sparse_adam")}
+    runs = {name: f"--disable_viewer --optimizer_type {name}" for name in args.parts}
 for name, options in runs.items():
     options += f" --eval --iterations {STEPS} --test_iterations 1 {STEPS}"
     options += f" --densify_from_iter {STEPS // 5} --densification_interval {STEPS // 6 + 1}"

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 
 from any3d import splat
 
-SIZE, VIEWS, POINTS, STEPS = (400, 64, 20_000, 3000) if ON_GPU else (64, 24, 1000, 150)
+SIZE, VIEWS, POINTS, STEPS = (400, 64, 20_000, 2000) if ON_GPU else (64, 24, 1000, 150)
 FOCAL = 1.4 * SIZE
 LENS = torch.tensor([[FOCAL, 0, SIZE / 2], [0, FOCAL, SIZE / 2], [0, 0, 1]], device="cpu")
 
