@@ -25,6 +25,7 @@ import torch.nn.functional as F
 import any3d
 from any3d.dropin.finder import is_ours
 from any3d.mesh import shapes
+from any3d.runtime.spares import drop_spares
 
 STAND_INS = {"spot": (61, 48), "bunny": (230, 151)}
 
@@ -51,6 +52,7 @@ def peak_megabytes(call, device="cuda"):
     """The most that the GPU's allocator or the process holds during one call, beyond what it held before."""
     if device == "cpu":
         return peak_resident_megabytes(call)
+    drop_spares()  # so that they count
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
     call()

@@ -5,6 +5,7 @@ import scenes
 from any3d import mesh
 from any3d.checking import relative_error
 from any3d.mesh import shapes, twins
+from any3d.mesh.twins.scene import torus_scene
 
 
 def split_vertices(device):
@@ -156,3 +157,14 @@ def test_hostile_rast_and_vertices_leave_a_constant_image_alone(device):
         grad_color, grad_pos = torch.autograd.grad(out.sum(), [color, pos])
         assert torch.equal(out, color) and not grad_pos.any()
         assert grad_color.sum().item() == pytest.approx(color.numel())
+
+
+def test_each_image_of_a_batch_keeps_its_own_gradient(device):
+    """nvdiffrast now and then gives an edge's gradient to the same edge in another image."""
+    pos, tri = (each.to(device) for each in torus_scene()[:2])
+    pos = pos[:1].repeat(6, 1, 1).requires_grad_()
+    rast, (color, pull) = mesh.rasterize(pos, tri, (20, 20))[0].detach(), torch.rand(2, 6, 20, 20, 1, device=device)
+    (whole,) = torch.autograd.grad(mesh.antialias(color, rast, pos, tri), pos, pull)
+    apart = torch.cat([mesh.antialias(color[[i]], rast[[i]], pos[[i]], tri) for i in range(6)])
+    assert whole.any()
+    torch.testing.assert_close(whole, torch.autograd.grad(apart, pos, pull)[0])

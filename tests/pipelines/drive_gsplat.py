@@ -11,8 +11,10 @@ GROWTH = f"--strategy.refine-start-iter {STEPS // 5} --strategy.refine-every {ST
 RUNS = {
     "default": f"simple_trainer.py default {GROWTH} --disable-video",
     "mcmc": f"simple_trainer.py mcmc {GROWTH} --disable-video",
-    # These Gaussians are not blurred on the screen, so they must start larger than a pixel.
-    "unscented": f"simple_trainer.py mcmc {GROWTH} --init-scale 1 --with_ut --with_eval3d --disable-video",
+    # These Gaussians are not blurred on the screen, so they must start larger than a pixel. The trainer's
+    # normalisation shears these upright cameras, and the original's unscented transform needs rigid ones.
+    "unscented": f"simple_trainer.py mcmc {GROWTH} --init-scale 1 --with_ut --with_eval3d --disable-video "
+    "--no-normalize-world-space",
     "surfels": f"simple_trainer_2dgs.py {GROWTH.replace('strategy.', '')} --normal-loss --dist-loss "
     f"--normal-start-iter {STEPS // 2} --dist-start-iter {STEPS // 2}",
 }

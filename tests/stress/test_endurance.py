@@ -8,10 +8,12 @@ import torch
 
 import scenes
 from any3d import mesh
+from any3d.runtime.spares import drop_spares
 from stress.steps import STEPS, assert_same, families, mesh_step
 
 
 def live_objects_and_bytes(device):
+    drop_spares()
     gc.collect()
     return len(gc.get_objects()), torch.cuda.memory_allocated() if device.type == "cuda" else 0
 

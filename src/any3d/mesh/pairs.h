@@ -137,7 +137,7 @@ DEVICE void add_to_vertex(FloatSum* grad_pos, Offset vertex, Vec3 xyw) {
 struct Crossing {
   Offset first, second;  // the pixels
   bool from_first;       // which of them shows that triangle
-  int triangle;
+  int triangle, beside;
   Frame frame;
   Exit exit;
 
@@ -147,7 +147,7 @@ struct Crossing {
     first = tile.index(x, y), second = first + (vertical ? tile.width : 1);
     const Shown a = image.shown(first), b = image.shown(second);
     from_first = b.triangle < 0 || (a.triangle >= 0 && a.depth < b.depth);
-    triangle = from_first ? a.triangle : b.triangle;
+    triangle = from_first ? a.triangle : b.triangle, beside = from_first ? b.triangle : a.triangle;
     frame = Frame::at(tile.left + x + (!from_first && !vertical), tile.bottom + y + (!from_first && vertical), vertical,
                       from_first ? 1.f : -1.f, tile.width, tile.height);
     Corners corners;
@@ -188,7 +188,7 @@ template <class Image> DEVICE void weigh_pairs(Weights& weights, Listed& listed,
   for (int i = threadIdx.x; i < listed.count; i += BLOCK) {
     Crossing c;
     if (c.find(tile, listed.pairs[i], image, mesh, pos) &&
-        is_silhouette(c.exit, c.triangle, mesh, pos, c.frame, table, buckets))
+        is_silhouette(c.exit, c.triangle, c.beside, mesh, pos, c.frame, table, buckets))
       weights.set(listed.pairs[i], c.weight());
   }
   __syncthreads();

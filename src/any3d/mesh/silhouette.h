@@ -90,14 +90,26 @@ struct Wings {
   }
 };
 
+DEVICE bool has_vertex(Corners corners, int vertex) {
+  return (corners.a == vertex) | (corners.b == vertex) | (corners.c == vertex);
+}
+
 // An edge is a silhouette unless some triangle continues the surface on its other side. Asking that of every triangle
-// on the edge makes the answer independent of their order, however many there are.
-DEVICE bool is_silhouette(const Exit& exit, int triangle, Mesh mesh, const float4* pos, Frame frame, const u32* table,
-                          u32 buckets) {
-  Wings wings = {table, buckets, table[edge_bucket(exit.edge.a, exit.edge.b, buckets)], 0};
-  for (int wing; wings.next(mesh, exit.edge, triangle, wing);) {
+// on the edge makes the answer independent of their order, however many there are. The one `beside` it in the image is
+// tried first, which mostly spares the table.
+DEVICE bool is_silhouette(const Exit& exit, int triangle, int beside, Mesh mesh, const float4* pos, Frame frame,
+                          const u32* table, u32 buckets) {
+  const Corners edge = exit.edge;
+  const auto continues = [&](int wing) {
     const float side = orientation(exit.from, exit.to, frame.enter(pos[wing]) * exit.scale);
-    if (is_finite(side) && is_finite(pos[wing].z) && (exit.side < 0.f ? side > 0.f : side < 0.f)) return false;
-  }
+    return is_finite(side) && is_finite(pos[wing].z) && (exit.side < 0.f ? side > 0.f : side < 0.f);
+  };
+  Corners near;
+  if (mesh.find(beside, near) && has_vertex(near, edge.a) & has_vertex(near, edge.b) & (edge.a != edge.b) &&
+      continues(near.a ^ near.b ^ near.c ^ edge.a ^ edge.b))
+    return false;
+  Wings wings = {table, buckets, table[edge_bucket(edge.a, edge.b, buckets)], 0};
+  for (int wing; wings.next(mesh, edge, triangle, wing);)
+    if (continues(wing)) return false;
   return true;
 }

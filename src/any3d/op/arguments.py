@@ -97,7 +97,8 @@ def read_resolution(op: str, resolution: Any, longest: int) -> tuple[int, int]:
         height, width = resolution
     except (TypeError, ValueError):
         raise ValueError(f"{op}: resolution must be (height, width), got {resolution!r}") from None
-    height, width = integer(op, "resolution[0]", height), integer(op, "resolution[1]", width)
+    if type(height) is not int or type(width) is not int:
+        height, width = integer(op, "resolution[0]", height), integer(op, "resolution[1]", width)
     if not (0 < height <= longest and 0 < width <= longest):
         raise ValueError(f"{op}: resolution must be from 1 to {longest} each way, got ({height}, {width})")
     return height, width

@@ -14,7 +14,7 @@ from torch import Tensor
 from any3d.op.autograd import make_node, watched_backward
 from any3d.op.base import Op
 from any3d.op.declaration import Declaration
-from any3d.op.specs import Input
+from any3d.op.specs import Input, Output
 from any3d.runtime import modes
 from any3d.runtime.memory import WIDEST_ACCESS, aligned
 
@@ -82,8 +82,7 @@ def node_backward(_ctx, {{incoming}}):
 """
 _IS_READY = f"{{0}}.is_contiguous() and not {{0}}.data_ptr() % {WIDEST_ACCESS} and not {{0}}.is_neg()"
 _CHECK_SAVED = "    {0} = None if {0} is None else _declared.recheck(_plan, {0!r}, {0})"
-_MARK = "{0} is None or ({0}.data_ptr(), {0}.nbytes)"
-_READ_INCOMING = "    {0} = {absent} if {0} is None else _aligned({0})"
+_READ_INCOMING = f"    {{0}} = {{absent}} if {{0}} is None else {{0}} if {_IS_READY} else _aligned({{0}})"
 
 
 class Eager(NamedTuple):
@@ -152,7 +151,7 @@ def source(declared: Declaration) -> str:
         outputs=_row(outputs),
         saved=_row(saved),
         saved_tensors=_row(saved_tensors),
-        marks=_row(map(_MARK.format, checked)),
+        marks=_row(_mark(name, (tensors | outputs)[name]) for name in checked),
         check_saved="\n".join(map(_CHECK_SAVED.format, checked)),
         saved_settings=_row(saved[len(saved_tensors) :]),
         incoming=_row(f"grad_{name}" for name in declared.returned),
@@ -173,6 +172,12 @@ def _if_given(spec: Input, name: str, expression: str, otherwise: Any) -> str:
 def _key(name: str, spec: Input) -> str:
     form = f"{name}.{'ndim' if '?' in spec.shape else 'shape'}, {name}.dtype, {name}.device"
     return f"None if {name} is None else ({form})" if spec.is_optional else form
+
+
+def _mark(name: str, spec: Input | Output) -> str:
+    """What tells the memory of a saved tensor from any other."""
+    mark = f"{name}.data_ptr(), {name}.nbytes"
+    return f"{name} is None or ({mark})" if (spec.is_optional if isinstance(spec, Input) else spec.when) else mark
 
 
 def _for_backward(declared: Declaration, name: str) -> str:

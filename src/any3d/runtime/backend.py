@@ -37,6 +37,10 @@ class Backend(ABC):
     def load(self, source: Source, binary: bytes) -> dict[str, Launcher]:
         """A launcher for each kernel of `source`."""
 
+    def is_default_stream(self) -> bool:
+        """Whether this thread's launches go on a GPU's default stream."""
+        return False
+
     def max_grid(self, block: int) -> tuple[int, int]:
         """The most blocks along x and y."""
         return 2**31 - 1, 65535

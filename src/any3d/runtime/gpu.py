@@ -49,6 +49,9 @@ class GpuBackend(Backend):
     def target(self, source: Source) -> Target:
         return self._target
 
+    def is_default_stream(self) -> bool:
+        return not self._current_stream(self.index)
+
     def call(self, name: str, *arguments: Any) -> None:
         if status := getattr(self.library, self._prefix + name)(*arguments):
             raise LaunchError(f"{self._prefix}{name} failed on GPU {self.index}: {self.error_text(status)}")

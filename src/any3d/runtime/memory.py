@@ -12,6 +12,7 @@ from any3d.runtime import host, modes
 from any3d.runtime.devices import backends
 from any3d.runtime.gpu import GpuBackend
 from any3d.runtime.program import Program
+from any3d.runtime.spares import MOST_AT_ONCE, with_spares
 
 _PROGRAM = Program(Path(__file__).with_name("clear.hip"))
 WIDEST_ACCESS = 16
@@ -45,7 +46,7 @@ def zeros(*shape: int, device: torch.device, dtype: torch.dtype = torch.float32)
     words, odd_bytes = divmod(tensor.nbytes, 4)
     if odd_bytes:
         return tensor.zero_()
-    _PROGRAM.kernel("clear", device).launch_unchecked((words + 3) // 4, tensor, words)
+    _PROGRAM.kernel("clear", device).launch_unchecked((words + 3) // 4, tensor, *[None] * (MOST_AT_ONCE - 1), words)
     return tensor
 
 
@@ -63,12 +64,7 @@ def allocator(
     if size % 4:
         return lambda: allocate().zero_()
     clear = _PROGRAM.kernel("clear", device).bind((size + 15) // 16, words=size // 4)
-
-    def allocate_cleared() -> Tensor:
-        clear(tensor := allocate())
-        return tensor
-
-    return allocate_cleared
+    return with_spares(allocate, clear, math.prod(shape) * dtype.itemsize, backends[device].is_default_stream)
 
 
 def _plain_allocator(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Callable[[], Tensor]:

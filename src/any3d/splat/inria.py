@@ -170,7 +170,7 @@ def _is_like(sink: Tensor | None, means: Tensor) -> bool:
 
 
 def _radii(splats: Splats) -> Tensor:
-    return splats.radii.view(-1)[::2].contiguous()
+    return torch.as_strided_copy(splats.radii, (splats.radii.shape[1],), (2,))
 
 
 def in_front(means: Tensor, viewmatrix: Tensor) -> Tensor:

@@ -17,7 +17,8 @@ _OP = "lens"
 
 
 def read_size(op: str, width: Any, height: Any) -> tuple[int, int]:
-    width, height = integer(op, "width", width), integer(op, "height", height)
+    if type(width) is not int or type(height) is not int:
+        width, height = integer(op, "width", width), integer(op, "height", height)
     if not (0 < width <= _MAX_EXTENT and 0 < height <= _MAX_EXTENT):
         raise ValueError(f"{op}: width and height must be from 1 to {_MAX_EXTENT}, got {width} and {height}")
     return width, height

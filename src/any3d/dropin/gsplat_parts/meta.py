@@ -53,7 +53,9 @@ class Meta(dict[str, Any]):
         super().__init__(known, width=width, height=height, tile_size=tile_size, n_cameras=cameras)
         self.update(n_batches=torch.Size(batch).numel(), tile_width=self._grid[1], tile_height=self._grid[2])
         self._own, self._drawn, self._packing, self._parts = own, drawn, packing, parts
-        self._pending = {key: None for key in (*_COMPUTED, *parts) if key not in known}
+        self._pending = dict.fromkeys((*_COMPUTED, *parts))
+        for key in known:
+            self._pending.pop(key, None)
         self._grad_enabled = torch.is_grad_enabled()
 
     def __missing__(self, key: str) -> Any:
