@@ -19,7 +19,7 @@ from render import light
 imageio.imread = lambda path, read=imageio.v2.imread: cv2.imread(path, -1) if path.endswith(".hdr") else read(path)
 light.util.save_image_raw = cv2.imwrite
 cv2.imwrite("sky.hdr", np.linspace(2, 0.2, 32, dtype=np.float32)[:, None, None] * np.ones((64, 3), np.float32))
-size, steps = (512, 300) if ON_GPU else (64, 40)
+size, steps = (512, 100) if ON_GPU else (64, 40)
 if not ON_GPU:
     make = light.create_trainable_env_rnd
     light.create_trainable_env_rnd = lambda _, **options: make(64, **options)

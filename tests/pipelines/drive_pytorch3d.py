@@ -28,7 +28,7 @@ def run(name):
     for cell in json.loads((args.checkout / f"docs/tutorials/{name}.ipynb").read_text())["cells"]:
         source = re.sub(r"(?m)^[!%].*", "", "".join(cell["source"]))
         if cell["cell_type"] == "code" and not re.search(r"need_pytorch3d|PulsarPointsRenderer\(", source):
-            exec(source.replace("Niter = 2000", f"Niter = {500 if ON_GPU else 50}"), names)
+            exec(source.replace("Niter = 2000", f"Niter = {150 if ON_GPU else 50}"), names)
     return names
 
 

@@ -5,6 +5,7 @@
 // patches, and a loop over a patch's pixels that can be vectorised.
 
 #include "reach.h"
+#include "turns.h"
 
 constexpr int FEATURES = CHANNELS + DEPTH;
 constexpr float MOST_ALPHA = INRIA ? 0.99f : 0.999f;
@@ -25,9 +26,11 @@ struct Region {
   i64 tile, image;
   int left, top, right, bottom, width, height;
 
-  DEVICE Region(int width, int height, int tile_size, int columns, int rows) : width(width), height(height) {
+  DEVICE Region(int width, int height, int tile_size, int columns, int rows, const i64* ranges, int images, int spread)
+      : width(width), height(height) {
     const int side = (tile_size + TILE - 1) / TILE, part = block_index() % (side * side);
-    tile = block_index() / (side * side), image = tile / (columns * rows);
+    tile = tile_of_turn(ranges, block_index() / (side * side), (i64)images * columns * rows, spread);
+    image = tile / (columns * rows);
     const int within = tile - image * columns * rows, x = within % columns * tile_size,
               y = within / columns * tile_size;
     left = x + part % side * TILE, top = y + part / side * TILE;
@@ -45,7 +48,10 @@ struct Region {
     u32 bits = 0;
     UNROLL
     for (int i = 0; i < PATCHES * WAVES_PER_BLOCK; i++)
-      bits |= reach.touches(x - margin + patch_left(i), y - margin + patch_top(i), x + margin + (patch_left(i) + PATCH_WIDTH - 1), y + margin + (patch_top(i) + PATCH_HEIGHT - 1)) << i;
+      bits |=
+          reach.touches(x - margin + patch_left(i), y - margin + patch_top(i),
+                        x + margin + (patch_left(i) + PATCH_WIDTH - 1), y + margin + (patch_top(i) + PATCH_HEIGHT - 1))
+          << i;
     return bits;
   }
 };

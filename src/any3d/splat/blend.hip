@@ -71,9 +71,9 @@ KERNEL blend_forward(const float2* __restrict__ means2d, const float4* __restric
                      const float* __restrict__ jitter, const i64* __restrict__ ranges, const i64* __restrict__ keys,
                      float* __restrict__ remaining, int* __restrict__ stops, float* __restrict__ image,
                      float* __restrict__ alphas, i64 entries, int splats, int images, int width, int height,
-                     int tile_size, int columns, int rows) {
+                     int tile_size, int columns, int rows, int spread) {
   __shared__ Batch<Staged> batch;
-  const Region region(width, height, tile_size, columns, rows);
+  const Region region(width, height, tile_size, columns, rows, ranges, images, spread);
   if (region.image >= images) return;
   const Splats source = {means2d, shapes, colors, depths, splats};
   const TileList list(ranges, region.tile, entries);

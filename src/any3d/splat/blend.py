@@ -17,7 +17,7 @@ from any3d.splat.absgrad import with_absgrad
 from any3d.splat.guess import draw_with_lists
 from any3d.splat.lens import read_size
 from any3d.splat.project import Splats
-from any3d.splat.tiles import TILE, TileLists, check_lists, list_tiles_within
+from any3d.splat.tiles import TILE, TileLists, check_lists, list_tiles_within, spread_of
 
 _FORWARD = Program(Path(__file__).with_name("blend.hip"))
 _BACKWARD = Program(Path(__file__).with_name("blend_backward.hip"))
@@ -176,6 +176,7 @@ class Blend(Op):
         self.blocks = self.image_count * self.columns * self.rows * (-(-self.tile_size // TILE)) ** 2
         self.sizes = {"splats": self.count, "images": self.image_count, "width": self.width, "height": self.height}
         self.sizes |= {"tile_size": self.tile_size, "columns": self.columns, "rows": self.rows}
+        self.sizes["spread"] = spread_of(self, self.image_count)
         kernel = _FORWARD.kernel("blend_forward", self.device, **self.defines)
         self.ahead = kernel.bind(self.blocks * kernel.block, **self.sizes)
 

@@ -35,9 +35,10 @@ DEVICE float2 grad_of_place(const Bell& bell, float along_x, float along_y) {
                      (2.f * bell.yy * along_y + bell.xy * along_x) * (-1.f / LOG2_E));
 }
 
-// Calls add(slot, a, b) for each product that a pixel adds to a splat's sums. Choosing, unlike multiplying by 0, keeps a
-// NaN in `pull` to the splats of its pixel.
-template <class Pull, class Add> DEVICE void for_each_term(const Bell& bell, Share share, float dx, float dy, Pull pull, Add add) {
+// Calls add(slot, a, b) for each product that a pixel adds to a splat's sums. Choosing, unlike multiplying by 0, keeps
+// a NaN in `pull` to the splats of its pixel.
+template <class Pull, class Add>
+DEVICE void for_each_term(const Bell& bell, Share share, float dx, float dy, Pull pull, Add add) {
   const float along_x = share.grad_log_alpha * dx, along_y = share.grad_log_alpha * dy;
   add(SHAPE, along_x, dx), add(SHAPE + 1, along_x, dy), add(SHAPE + 2, along_y, dy);
   add(OPACITY, share.grad_log_alpha, 1.f), add(MEAN, along_x, 1.f), add(MEAN + 1, along_y, 1.f);
@@ -156,8 +157,8 @@ struct Summing {
     for (int x = 0; x < PATCH_WIDTH; x++) {
       const auto pull = room.pulls[x][row];
       for_each_term(
-          splat.bell, room.shares[column][row * PATCH_WIDTH + x], first_dx - x, dy, [&](int c) { return pull.value[c]; },
-          [&](int slot, float a, float b) { sums[slot] += a * b; });
+          splat.bell, room.shares[column][row * PATCH_WIDTH + x], first_dx - x, dy,
+          [&](int c) { return pull.value[c]; }, [&](int slot, float a, float b) { sums[slot] += a * b; });
     }
     wave_sync();
     finish(splat, sums);
@@ -214,9 +215,9 @@ KERNEL blend_backward(const float2* __restrict__ means2d, const float4* __restri
                       const float* __restrict__ remaining, const int* __restrict__ stops,
                       const float* __restrict__ grad_image, const float* __restrict__ grad_alphas,
                       FloatSum* __restrict__ grads, i64 entries, i64 stride, int splats, int images, int width,
-                      int height, int tile_size, int columns, int rows) {
+                      int height, int tile_size, int columns, int rows, int spread) {
   __shared__ Batch<Staged> batch;
-  const Region region(width, height, tile_size, columns, rows);
+  const Region region(width, height, tile_size, columns, rows, ranges, images, spread);
   if (region.image >= images) return;
   const Splats source = {means2d, shapes, colors, depths, splats};
   const TileList list(ranges, region.tile, entries);
@@ -230,5 +231,5 @@ KERNEL blend_backward(const float2* __restrict__ means2d, const float4* __restri
     return farthest;
   };
   const auto visit = [&](int patch, Visits<Staged, VISITS> visits) { summing.visit(visits, pixels[patch]); };
-  walk_backward<VISITS>(region, source, keys + list.start, jitter ? *jitter : 0.f, batch, begin, visit);
+  walk_backward<VISITS>(region, source, keys + list.start, list.length, jitter ? *jitter : 0.f, batch, begin, visit);
 }

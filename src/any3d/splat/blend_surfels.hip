@@ -77,7 +77,9 @@ DEVICE i64 in_map(const Region& region, const Sample& sample, int map) {
 }
 
 // What distortion compares: Inria's squares differences of this, and gsplat's takes those of the depth as they are.
-DEVICE float spread_of(float depth) { return INRIA ? FARTHEST / (FARTHEST - NEAREST) * (1 - NEAREST * fast_reciprocal(depth)) : depth; }
+DEVICE float spread_of(float depth) {
+  return INRIA ? FARTHEST / (FARTHEST - NEAREST) * (1 - NEAREST * fast_reciprocal(depth)) : depth;
+}
 
 struct Layers {
   Vec3 normal;
@@ -124,7 +126,8 @@ struct LayersBehind {
     float by_weight, by_depth;
     if (INRIA) {
       by_weight = m * m * alpha + second_moment - 2 * m * first_moment;
-      by_depth = 2 * weight * (m * alpha - first_moment) * (FARTHEST * NEAREST / (FARTHEST - NEAREST)) * fast_reciprocal(z * z);
+      by_depth = 2 * weight * (m * alpha - first_moment) * (FARTHEST * NEAREST / (FARTHEST - NEAREST)) *
+                 fast_reciprocal(z * z);
     } else {
       const float balance = 1 - through - later_weight, earlier_moment = first_moment - later_moment - weight * z;
       by_weight = 2 * (z * balance - earlier_moment + later_moment), by_depth = 2 * weight * balance;
@@ -143,9 +146,9 @@ KERNEL blend_surfels_forward(const float2* __restrict__ means2d, const float* __
                              const i64* __restrict__ ranges, const i64* __restrict__ keys, float* __restrict__ image,
                              float* __restrict__ maps, float* __restrict__ kept, float* __restrict__ remaining,
                              int* __restrict__ stops, i64 entries, int splats, int images, int width, int height,
-                             int tile_size, int columns, int rows) {
+                             int tile_size, int columns, int rows, int spread) {
   __shared__ Batch<Traced> batch;
-  const Region region(width, height, tile_size, columns, rows);
+  const Region region(width, height, tile_size, columns, rows, ranges, images, spread);
   if (region.image >= images) return;
   const TileList list(ranges, region.tile, entries);
   const Scene scene = {discs, colors, backgrounds, means2d, nullptr, splats};
@@ -159,11 +162,12 @@ KERNEL blend_surfels_backward(const float2* __restrict__ means2d, const float* _
                               const int* __restrict__ stops, const float* __restrict__ grad_image,
                               const float* __restrict__ grad_maps, FloatSum* grad_discs, FloatSum* grad_means2d,
                               FloatSum* grad_absolute, FloatSum* grad_colors, i64 entries, int splats, int images,
-                              int width, int height, int tile_size, int columns, int rows) {
+                              int width, int height, int tile_size, int columns, int rows, int spread) {
   __shared__ Batch<Traced> batch;
-  const Region region(width, height, tile_size, columns, rows);
+  const Region region(width, height, tile_size, columns, rows, ranges, images, spread);
   if (region.image >= images) return;
   const Scene scene = {discs, colors, backgrounds, means2d, nullptr, splats};
-  trace_backward(region, scene, keys + TileList(ranges, region.tile, entries).start, batch, kept, remaining,
-                 stops, grad_image, grad_maps, {grad_discs, grad_means2d, grad_absolute, grad_colors});
+  const TileList list(ranges, region.tile, entries);
+  trace_backward(region, scene, keys + list.start, list.length, batch, kept, remaining, stops, grad_image, grad_maps,
+                 {grad_discs, grad_means2d, grad_absolute, grad_colors});
 }

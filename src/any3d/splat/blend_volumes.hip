@@ -82,14 +82,13 @@ KERNEL blend_volumes_forward(const float* __restrict__ rays, const float* __rest
                              const i64* __restrict__ ranges, const i64* __restrict__ keys, float* __restrict__ image,
                              float* __restrict__ alphas, float* __restrict__ remaining, int* __restrict__ stops,
                              i64 entries, int splats, int images, int width, int height, int tile_size, int columns,
-                             int rows) {
+                             int rows, int spread) {
   __shared__ Batch<Traced> batch;
-  const Region region(width, height, tile_size, columns, rows);
+  const Region region(width, height, tile_size, columns, rows, ranges, images, spread);
   if (region.image >= images) return;
   const TileList list(ranges, region.tile, entries);
   const Scene scene = {bodies, colors, backgrounds, nullptr, rays, splats};
-  trace_forward(region, scene, keys + list.start, list.length, batch, image, alphas, nullptr, remaining,
-                stops);
+  trace_forward(region, scene, keys + list.start, list.length, batch, image, alphas, nullptr, remaining, stops);
 }
 
 KERNEL blend_volumes_backward(const float* __restrict__ rays, const float* __restrict__ bodies,
@@ -98,11 +97,12 @@ KERNEL blend_volumes_backward(const float* __restrict__ rays, const float* __res
                               const float* __restrict__ remaining, const int* __restrict__ stops,
                               const float* __restrict__ grad_image, const float* __restrict__ grad_alphas,
                               FloatSum* grad_bodies, FloatSum* grad_colors, i64 entries, int splats, int images,
-                              int width, int height, int tile_size, int columns, int rows) {
+                              int width, int height, int tile_size, int columns, int rows, int spread) {
   __shared__ Batch<Traced> batch;
-  const Region region(width, height, tile_size, columns, rows);
+  const Region region(width, height, tile_size, columns, rows, ranges, images, spread);
   if (region.image >= images) return;
   const Scene scene = {bodies, colors, backgrounds, nullptr, rays, splats};
-  trace_backward(region, scene, keys + TileList(ranges, region.tile, entries).start, batch, nullptr,
-                 remaining, stops, grad_image, grad_alphas, {grad_bodies, nullptr, nullptr, grad_colors});
+  const TileList list(ranges, region.tile, entries);
+  trace_backward(region, scene, keys + list.start, list.length, batch, nullptr, remaining, stops, grad_image,
+                 grad_alphas, {grad_bodies, nullptr, nullptr, grad_colors});
 }

@@ -12,7 +12,7 @@ KERNEL median_depths(const float2* __restrict__ means2d, const float4* __restric
                      float* __restrict__ medians, i64 entries, int splats, float beyond, int width, int height,
                      int tile_size, int columns, int rows) {
   __shared__ Batch<Staged> batch;
-  const Region region(width, height, tile_size, columns, rows);
+  const Region region(width, height, tile_size, columns, rows, ranges, 1, 0);
   if (region.image >= 1) return;
   float through[PATCHES][PIXELS];
   for (int patch = 0; patch < PATCHES; patch++)
@@ -27,13 +27,13 @@ KERNEL median_depths(const float2* __restrict__ means2d, const float4* __restric
     return any;
   };
   const auto visit = [&](int patch, Visits<Staged, 1> visits) {
-      for (int p = 0; p < PIXELS; p++) {
-        const Staged& splat = visits[0];
-        const Sample sample(region, patch, p, nullptr);
-        const float before = through[patch][p];
-        through[patch][p] *= 1 - min(splat.alpha_at(splat.bell.x - sample.x, splat.bell.y - sample.y), MOST_ALPHA);
-        if (before >= .5f && through[patch][p] < .5f) medians[sample.pixel] = splat.features[0];
-      }
+    for (int p = 0; p < PIXELS; p++) {
+      const Staged& splat = visits[0];
+      const Sample sample(region, patch, p, nullptr);
+      const float before = through[patch][p];
+      through[patch][p] *= 1 - min(splat.alpha_at(splat.bell.x - sample.x, splat.bell.y - sample.y), MOST_ALPHA);
+      if (before >= .5f && through[patch][p] < .5f) medians[sample.pixel] = splat.features[0];
+    }
   };
   const TileList list(ranges, region.tile, entries);
   const Splats source = {means2d, shapes, nullptr, depths, splats};

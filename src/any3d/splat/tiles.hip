@@ -7,6 +7,7 @@
 #include "../primitives/lists.h"
 #include "block_sort.h"
 #include "reach.h"
+#include "turns.h"
 
 struct Visitor {
   Reach reach;
@@ -43,6 +44,22 @@ DEVICE i64 depth_key(float depth, int index) {
   return (i64)((u64)(u32)(bits < 0 ? bits ^ 0x7fffffff : bits) << 32 | (u32)index);
 }
 
+// Writes what `tile_of_turn` reads. The long lists take turns from the front, and the others from the back.
+DEVICE void give_turns(Ranges lists) {
+  u64* given = lists.cursor(0) + 2;  // two more unused words
+  for (i64 tile = thread_index(); tile - lane_index() < lists.owners; tile += thread_count()) {
+    const bool exists = tile < lists.owners;
+    const bool is_long = exists && 3 * (lists.words[2 * tile + 1] - lists.words[2 * tile]) > lists.totals()[1];
+    const LaneMask longs = wave_ballot(is_long), shorts = wave_ballot(exists && !is_long),
+                   alike = is_long ? longs : shorts;
+    const int leader = exists ? first_lane(alike) : 0;
+    const u64 earlier = exists && lane_index() == leader ? atomicAdd(given + is_long, (u64)count_lanes(alike)) : 0;
+    const i64 rank = wave_read(earlier, leader) + count_lanes(alike & lanes_below());
+    const i64 turn = is_long ? rank : lists.owners - 1 - rank;
+    if (exists) lists.cursor(turn)[1] = tile - turn;
+  }
+}
+
 // Counts if `keys` is null, and fills nothing if they have too little `capacity`. A splat with a colour that is not
 // finite is left out. `jitter` may be null.
 KERNEL tiles_visit(const int2* __restrict__ radii, const float2* __restrict__ means2d, const float* __restrict__ depths,
@@ -51,6 +68,7 @@ KERNEL tiles_visit(const int2* __restrict__ radii, const float2* __restrict__ me
                    int channels, int columns, int rows, bool inria, int tiles, int spread, i64 capacity) {
   constexpr int FEW_TILES = 12;
   const Ranges lists = {ranges, tiles, spread};
+  if (keys && spread) give_turns(lists);
   if (keys && *lists.totals() > capacity) return;
   const i64 index = thread_index();
   const float margin = jitter ? *jitter : 0.f;
@@ -90,6 +108,7 @@ KERNEL tiles_sort(i64* ranges, i64* keys, int tiles, int spread, i64 most, i64 c
     if (threadIdx.x == 0) ranges[2 * block_index()] = ranges[2 * block_index() + 1] = NO_ROOM;
     return;
   }
-  const i64 start = ranges[2 * block_index()], count = ranges[2 * block_index() + 1] - start;
+  const i64 tile = tile_of_turn(ranges, block_index(), tiles, spread), start = ranges[2 * tile],
+            count = ranges[2 * tile + 1] - start;
   if (count > 1 && count <= most) block_sort(keys + start, count);
 }

@@ -64,6 +64,12 @@ def check_lists(op: Op, images: int) -> None:
         raise shape_error(op.name, "ranges", f"[{tiles}, 2]", op.shapes["ranges"])
 
 
+def spread_of(op: Op, images: int) -> int:
+    """For the same ops, the `spread` of turns.h. It is 0 for lists that were not made here."""
+    tiles = images * op.columns * op.rows
+    return _CACHE_LINE if op.shapes["ranges"] == (tiles * (2 + _CACHE_LINE) + 2,) else 0
+
+
 _INPUTS: dict[str, Any] = {
     "radii": indices("*scenes cameras N 2"),
     "means2d": floats("*scenes cameras N 2"),

@@ -63,7 +63,8 @@ struct Pixel {
 };
 
 // `remaining` and `stops`, unless null, get what the backward pass starts from.
-DEVICE void trace_forward(const Region& region, const Scene& scene, const i64* keys, int length, Batch<Traced>& batch, float* image, float* maps, float* kept, float* remaining, int* stops) {
+DEVICE void trace_forward(const Region& region, const Scene& scene, const i64* keys, int length, Batch<Traced>& batch,
+                          float* image, float* maps, float* kept, float* remaining, int* stops) {
   Pixel pixels[PATCHES][PIXELS] = {};
   for (int patch = 0; patch < PATCHES; patch++)
     for (int p = 0; p < PIXELS; p++) {
@@ -138,7 +139,7 @@ struct Gradients {
 };
 
 // Either of `grad_image` and `grad_maps` may be null.
-DEVICE void trace_backward(const Region& region, const Scene& scene, const i64* keys, Batch<Traced>& batch,
+DEVICE void trace_backward(const Region& region, const Scene& scene, const i64* keys, int length, Batch<Traced>& batch,
                            const float* kept, const float* remaining, const int* stops, const float* grad_image,
                            const float* grad_maps, Gradients grads) {
   typedef WaveSums<SLOTS> Sums;
@@ -174,5 +175,5 @@ DEVICE void trace_backward(const Region& region, const Scene& scene, const i64* 
     UNROLL
     for (int i = 0; i < Sums::KEPT; i++) targets[i].add(splat.index, terms[i]);
   };
-  walk_backward<1>(region, scene, keys, 0.f, batch, start, visit);
+  walk_backward<1>(region, scene, keys, length, 0.f, batch, start, visit);
 }

@@ -10,7 +10,7 @@ from torch import Tensor
 from any3d.op import Op, long_indices, output
 from any3d.op.arguments import INT32_MAX, check_limit, shape_error
 from any3d.runtime import Program
-from any3d.splat.tiles import TILE, check_lists
+from any3d.splat.tiles import TILE, check_lists, spread_of
 
 _CHANNELS_PER_PASS = 8  # beside a splat's 13 other gradients, more would not stay in registers
 
@@ -61,6 +61,7 @@ class TracedOp(Op):
     def bind(self, kernels: Program, **defines: Any) -> None:
         blocks = self.image_count * self.columns * self.rows * (-(-self.tile_size // TILE)) ** 2
         sizes = {name: getattr(self, name) for name in ("width", "height", "tile_size", "columns", "rows")}
+        sizes["spread"] = spread_of(self, self.image_count)
         found = (
             kernels.kernel(f"{self.name}_{way}", self.device, CHANNELS=self.channels, **defines)
             for way in ("forward", "backward")

@@ -23,7 +23,8 @@ template <class Item> struct Batch {
   int by_wave[WAVES_PER_BLOCK];
 
   // Each thread gives one splat. A list may come from the user, so an index that does not exist is left out.
-  template <class Source> DEVICE void stage(const Region& region, const Source& source, int index, int place, float margin) {
+  template <class Source>
+  DEVICE void stage(const Region& region, const Source& source, int index, int place, float margin) {
     Item item = {};
     const bool exists = (u32)index < (u32)source.count;
     patches[threadIdx.x] = exists ? region.patches_in(source.stage(index, item), margin) : 0;
@@ -105,11 +106,11 @@ struct Target {
 
 // Back to front. `start(patch)` gives the last place that any of this lane's pixels came to.
 template <int N, class Source, class Item, class Start, class Visit>
-DEVICE void walk_backward(const Region& region, const Source& source, const i64* keys, float margin, Batch<Item>& batch,
-                          Start start, Visit visit) {
+DEVICE void walk_backward(const Region& region, const Source& source, const i64* keys, int length, float margin,
+                          Batch<Item>& batch, Start start, Visit visit) {
   int patch_stop[PATCHES], stop = 0;
   for (int patch = 0; patch < PATCHES; patch++) {
-    patch_stop[patch] = wave_max(start(patch));
+    patch_stop[patch] = wave_max(clamp(start(patch), 0, length));
     stop = max(stop, patch_stop[patch]);
   }
   stop = batch.most_of_waves(stop);
