@@ -11,7 +11,7 @@ from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.testing import assert_close
 from torch.utils.flop_counter import FlopCounterMode
 
-from any3d import points, sparse, splat
+from any3d import mesh, points, sparse, splat
 from any3d.op import OPS
 from any3d.op.cases import CASES
 from any3d.points import twins
@@ -186,3 +186,17 @@ def test_a_trace_from_before_autograd_holds_the_op():
     quats, scales = torch.rand(2, 9, 4), torch.rand(2, 9, 3)
     traced = make_fx(splat.covariance, pre_dispatch=True)(quats[0], scales[0])
     assert_close(traced(quats[1], scales[1]), splat.covariance(quats[1], scales[1]))
+
+
+def test_a_call_that_is_nearly_a_repeat_is_checked_anew():
+    attr, tri = torch.rand(4, 4), torch.tensor([[0, 1, 2]], dtype=torch.int32)
+    rast = torch.tensor([0.2, 0.3, 0, 1]).repeat(1, 2, 2, 1)
+    wanted = [mesh.interpolate(attr, rast, tri)[0] for _ in range(2)][1]
+    shifted = torch.cat([attr.new_zeros(1), attr.flatten()])[1:].view(4, 4)
+    for alike in attr.T.contiguous().T, shifted, torch._neg_view(-attr), attr.clone().requires_grad_(), attr.half():
+        mesh.interpolate(attr, rast, tri)
+        got = mesh.interpolate(alike, rast, tri)[0]
+        assert torch.allclose(got, wanted, atol=1e-3) and got.requires_grad == alike.requires_grad
+    for wrong, message in (rast.double(), "must be float32"), (rast.to("meta"), "must be on"), (None, "be a tensor"):
+        with pytest.raises((TypeError, ValueError), match=message):
+            mesh.interpolate(attr, wrong, tri)

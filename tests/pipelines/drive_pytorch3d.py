@@ -11,7 +11,7 @@ import numpy as np
 import tqdm
 from driving import ON_GPU, spot, start
 
-args = start()
+args = start(["deform", "fit", "points"])
 sys.path[0] = str(args.checkout / "docs/tutorials/utils")  # pytorch3d itself is the installed one
 os.chdir(args.out)
 matplotlib.use("agg")
@@ -38,7 +38,10 @@ def check_falls(name, losses):
     assert last < 0.8 * first
 
 
-check_falls("chamfer", run("deform_source_mesh_to_target_mesh")["chamfer_losses"])
-check_falls("silhouette", run("fit_textured_mesh")["losses"]["silhouette"]["values"])
-picture = run("render_colored_points")["images"][0]
-assert picture.shape == (512, 512, 3) and picture[0, 0].tolist() == [1, 0, 0] and picture[..., 1].mean() > 0.01
+if "deform" in args.parts:
+    check_falls("chamfer", run("deform_source_mesh_to_target_mesh")["chamfer_losses"])
+if "fit" in args.parts:
+    check_falls("silhouette", run("fit_textured_mesh")["losses"]["silhouette"]["values"])
+if "points" in args.parts:
+    picture = run("render_colored_points")["images"][0]
+    assert picture.shape == (512, 512, 3) and picture[0, 0].tolist() == [1, 0, 0] and picture[..., 1].mean() > 0.01

@@ -43,7 +43,7 @@ KERNEL interpolate_forward(const float* __restrict__ attr, const float4* __restr
   if (index >= pixels) return;
   const float4 at = rast[index];
   Corners corners = {};
-  const bool covered = Mesh{tri, triangles, vertices}.find(decode_triangle(at.w), corners);
+  const bool covered = find_or_zero({tri, triangles, vertices}, decode_triangle(at.w), corners);
   const Rows rows(corners, covered && vertices_per_image ? quotient(index, pixels_per_image) * vertices_per_image : 0);
 
   for (int group = 0; group < GROUPS; group++) {
@@ -76,7 +76,7 @@ KERNEL interpolate_backward(const float* __restrict__ attr, const float4* __rest
   if (index < pixels) at = rast[index];
   const int triangle = decode_triangle(at.w);
   Corners corners = {};
-  const bool covered = Mesh{tri, triangles, vertices}.find(triangle, corners);
+  const bool covered = find_or_zero({tri, triangles, vertices}, triangle, corners);
   const Offset owner = covered && vertices_per_image ? quotient(index, pixels_per_image) : 0;
   const Rows rows(corners, owner * vertices_per_image);
   Run run = {};

@@ -16,6 +16,13 @@ DEVICE int decode_triangle(float id) {
   return (id <= (float)EXACT_IDS ? (int)id : __float_as_int(id) - LARGE_ID_BIAS) - 1;
 }
 
+// `find` for a lane that goes on to work out offsets in any case. Those of bad corners could overflow.
+DEVICE bool find_or_zero(Mesh mesh, int triangle, Corners& corners) {
+  const bool is_found = mesh.find(triangle, corners);
+  if (!is_found) corners = {};
+  return is_found;
+}
+
 struct Pixel {
   Offset image;
   int x, y;

@@ -41,14 +41,10 @@ DEVICE Group mean_below(const float* texels, Level fine, Offset layer, int x, in
   return sum;
 }
 
-// Builds the `steps` levels after level `source`. A block makes one tile of the first, and all that lies above it.
-KERNEL mip_forward(const float* tex, float* mips, int width, int height, i64 layers, int source, int steps) {
-  const Pyramid pyramid = {width, height, (Offset)layers};
+// The block builds one tile of the level after level `source`, and what lies above that in `steps` levels in all.
+DEVICE void build_tile(const float* tex, float* mips, Pyramid pyramid, Offset layer, int column, int row, int source,
+                       int steps) {
   Level fine = pyramid.level(source), coarse = pyramid.after(fine, source);
-  const int columns = (coarse.width + TILE - 1) / TILE, rows = (coarse.height + TILE - 1) / TILE;
-  const auto [layer, column, row] = locate_pixel(block_index(), columns, rows);
-  if (layer >= layers) return;
-
   for (int step = 0; step < steps; step++) {
     const int side = TILE >> step;
     for (int i = threadIdx.x; i < side * side; i += BLOCK) {
@@ -61,6 +57,31 @@ KERNEL mip_forward(const float* tex, float* mips, int width, int height, i64 lay
     __syncthreads();
     fine = coarse, coarse = pyramid.after(coarse, source + step + 1);
   }
+}
+
+// Counts the block as done. The one that is last then sees what all the others wrote.
+DEVICE bool is_last_of(int blocks, int* done) {
+  __shared__ bool is_last;
+  __threadfence();
+  __syncthreads();
+  if (threadIdx.x == 0) is_last = atomicAdd(done, 1) == blocks - 1;
+  __syncthreads();
+  if (is_last) __threadfence();
+  return is_last;
+}
+
+// Builds the `steps` levels after level `source`. A layer's last block then builds `top_steps` more, which fit in one
+// tile. For that, `done` has a zero for each layer.
+KERNEL mip_forward(const float* tex, float* mips, int* done, int width, int height, i64 layers, int source, int steps,
+                   int top_steps) {
+  const Pyramid pyramid = {width, height, (Offset)layers};
+  const Level first = pyramid.level(source + 1);
+  const int columns = (first.width + TILE - 1) / TILE, rows = (first.height + TILE - 1) / TILE;
+  const Pixel tile = locate_pixel(block_index(), columns, rows);
+  if (tile.image >= layers) return;
+  build_tile(tex, mips, pyramid, tile.image, tile.x, tile.y, source, steps);
+  if (top_steps && is_last_of(columns * rows, done + tile.image))
+    build_tile(tex, mips, pyramid, tile.image, 0, 0, source + steps, top_steps);
 }
 
 // The gradient of texel (x, y) of level `number`, with what it inherits from the `steps` - 1 levels above.

@@ -75,20 +75,34 @@ class BuildMip(Op):
         self.mip_floats = self.pyramid.mip_floats
 
     def plan(self) -> None:
-        self.launches = plan_levels(self.pyramid, self.device)
+        self.build = plan_levels(self.pyramid, self.device)
 
     def forward(self, tex: Tensor, mips: Tensor) -> None:
-        for launch in self.launches:
-            launch(tex, mips)
+        self.build(tex, mips)
 
 
-def plan_levels(pyramid: Pyramid, device: torch.device) -> list[Callable[..., None]]:
-    """The launches that build the levels. Each takes the texture and their buffer."""
-    kernel = _kernel("mip_forward", pyramid, device)
-    return [
-        kernel.bind(tiles * kernel.block, **pyramid.first_level, source=source, steps=steps)
-        for source, steps, tiles in _launches(pyramid, _TILE.bit_length(), 1, _TILE)
+def plan_levels(pyramid: Pyramid, device: torch.device) -> Callable[..., None]:
+    """What builds the levels, given the texture and their buffer."""
+    kernel, parts = _kernel("mip_forward", pyramid, device), list(_launches(pyramid, _TILE.bit_length(), 1, _TILE))
+    top_steps = parts.pop()[1] if len(parts) > 1 and parts[-1][2] == pyramid.layers else 0
+    launches = [
+        kernel.bind(
+            tiles * kernel.block,
+            **pyramid.first_level,
+            source=source,
+            steps=steps,
+            top_steps=top_steps if source == parts[-1][0] else 0,
+        )
+        for source, steps, tiles in parts
     ]
+    new_counts = allocator((pyramid.layers,), torch.int32, device, zeroed=True) if top_steps else lambda: None
+
+    def build(tex: Tensor, mips: Tensor) -> None:
+        done = new_counts()
+        for launch in launches:
+            launch(tex, mips, done)
+
+    return build
 
 
 def read_max_level(op: str, max_mip_level: Any) -> int:

@@ -19,7 +19,7 @@ KERNEL rasterize_backward(const float4* __restrict__ pos, const int* __restrict_
   if (triangle >= 0 && grad_rast) g = grad_rast[index];
   if (triangle >= 0 && grad_rast_db) g_db = grad_rast_db[index];
   Corners corners = {};
-  const bool covered = Mesh{tri, triangles, vertices}.find(triangle, corners);
+  const bool covered = find_or_zero({tri, triangles, vertices}, triangle, corners);
   const bool active =
       covered && (g.x != 0.f || g.y != 0.f || g_db.x != 0.f || g_db.y != 0.f || g_db.z != 0.f || g_db.w != 0.f);
   if (!wave_any(active)) return;

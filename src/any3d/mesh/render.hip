@@ -68,7 +68,7 @@ struct Fragment {
 
   static DEVICE Fragment at(const Surface& s, Offset index, int triangle) {
     Fragment f = {};
-    f.is_covered = s.mesh().find(triangle, f.corners);
+    f.is_covered = find_or_zero(s.mesh(), triangle, f.corners);
     if (!f.is_covered) return f;
     f.pixel = locate_pixel(index, s.width, s.height);
     const float4* pos = s.pos + f.pixel.image * s.vertices;

@@ -155,7 +155,7 @@ class Render(Op):
         self.shade, self.shade_back = shade.bind(self.pixels, **scene), bind_spans(shade_back, self.pixels, **scene)
         self.antialias = antialias.bind(in_tiles, **scene, buckets=self.buckets)
         self.antialias_back = antialias_back.bind(in_tiles, **scene)
-        self.building = plan_levels(pyramid, self.device) if self.builds_levels else []
+        self.build_levels = plan_levels(pyramid, self.device) if self.builds_levels else None
         self.new_levels = allocator((self.level_floats,), torch.float32, self.device)
         self.new_weights = allocator((self.pixels, 2), torch.float32, self.device)
 
@@ -177,8 +177,8 @@ class Render(Op):
         for draw in self.drawing:
             draw(pos, tri, None, None, cells)
         levels = self.new_levels() if self.builds_levels else None
-        for build in self.building:
-            build(tex, levels)
+        if self.build_levels:
+            self.build_levels(tex, levels)
         surface = pos, tri, colors, color_tri, uv, uv_tri, tex, levels if mips is None else mips, cells
         self.shade(*surface, picture)
         self.antialias(*surface, self.tables.build(tri) if table is None else table, picture, blends)

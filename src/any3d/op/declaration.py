@@ -46,10 +46,13 @@ class Declaration:
         """The settings on which a plan depends."""
         self.is_traceable = not any(spec is object for spec in inputs.values())
         self.plans: dict[Any, Op] = {}
+        self.repeats: dict[Any, tuple[Any, ...]] = {}
+        """For the last call of each kind: its guard from repeats.py, its plan, and whether it is trained."""
         backends.dependants.add(self)
 
     def cache_clear(self) -> None:
         self.plans.clear()
+        self.repeats.clear()
 
     def check_tensors(self, values: Sequence[Any]) -> Any:
         """Checks all but the shapes, and returns the device."""
@@ -95,7 +98,7 @@ class Declaration:
         given = dict(zip(self.inputs, values, strict=True))
         vars(plan)["_converts"] = any(given[n].dtype is not dtype for n, dtype in plan.dtypes.items() if n in given)
         if len(self.plans) >= _MOST_PLANS:
-            self.plans.clear()
+            self.cache_clear()
         if key is not None:
             self.plans[key] = plan
         return plan

@@ -14,6 +14,7 @@ from torch import Tensor
 from any3d.op.autograd import make_node, watched_backward
 from any3d.op.base import Op
 from any3d.op.declaration import Declaration
+from any3d.op.repeats import absent, remember
 from any3d.op.specs import Input, Output
 from any3d.runtime import modes
 from any3d.runtime.memory import WIDEST_ACCESS, aligned
@@ -40,17 +41,28 @@ _BACKWARD = """\
     _made = _plan.backward({backward})"""
 _FUNCTIONS = f"""\
 def call({{signature}}, *, _may_detour=True):
-    if _may_detour and (_is_compiling() or _is_watched() or {{any_is_unusual}}):
+    if _may_detour and (_is_compiling() or _is_watched()):
         return _detour({{inputs}})
-{_PREPARE}
-    if _is_grad_enabled() and ({{any_needs_grad}}):
+    try:
+        _are_alike, _plan, _trains = _repeats[{{short_key}}]
+        _is_repeat = _are_alike({{tensors}}) and not ({{addresses}}) % {WIDEST_ACCESS}{{and_fresh}}
+    except (KeyError, AttributeError, TypeError, RuntimeError):
+        _is_repeat = False
+    if not _is_repeat:
+        if _may_detour and ({{any_is_unusual}}):
+            return _detour({{inputs}})
+        _plan, {{inputs}} = prepare({{inputs}}_may_detour)
+        _trains = {{any_needs_grad}}
+    if _trains and _is_grad_enabled():
         return _apply((_plan, {{inputs}}), {{trained}})
     _keeps = False
 {_FORWARD}
     return {{returned}}
 
-def prepare({{inputs}}):
+def prepare({{inputs}}_remembers=False):
 {_PREPARE}
+    elif _remembers:
+        _remember(_declared, ({{short_key}}), ({{tensors}}), _plan, {{any_needs_grad}})
     return _plan, {{inputs}}
 
 def forward(_plan, _keeps, {{inputs}}):
@@ -106,6 +118,9 @@ def generate(declared: Declaration, detour: Callable[..., Any]) -> Eager:
     scope: dict[str, Any] = {
         "_declared": declared,
         "_plans": declared.plans,
+        "_repeats": declared.repeats,
+        "_remember": remember,
+        **{f"_no_{name}": absent() for name, spec in declared.tensors.items() if spec.is_optional},
         "_detour": detour,
         "_watched_backward": watched_backward,
         "_aligned": aligned,
@@ -132,6 +147,10 @@ def source(declared: Declaration) -> str:
     checked = [] if declared.cls.backward_is_differentiable else saved_tensors  # no kernel reads the others
     return _FUNCTIONS.format(
         or_stale=" or _plan.is_stale()" * (declared.cls.is_stale is not Op.is_stale),
+        and_fresh=" and not _plan.is_stale()" * (declared.cls.is_stale is not Op.is_stale),
+        short_key=_row([_key_of_first(tensors), *declared.planned]),
+        tensors=_row(_if_given(spec, name, name, f"_no_{name}") for name, spec in tensors.items()),
+        addresses=" | ".join(_if_given(spec, name, f"{name}.data_ptr()", 0) for name, spec in read.items()) or "0",
         signature=", ".join(settings),
         inputs=_row(declared.inputs),
         trained=_row(trained),
@@ -172,6 +191,12 @@ def _if_given(spec: Input, name: str, expression: str, otherwise: Any) -> str:
 def _key(name: str, spec: Input) -> str:
     form = f"{name}.{'ndim' if '?' in spec.shape else 'shape'}, {name}.dtype, {name}.device"
     return f"None if {name} is None else ({form})" if spec.is_optional else form
+
+
+def _key_of_first(tensors: dict[str, Input]) -> str:
+    """It keeps apart the calls that a program makes in turn, so that each is found as a repeat."""
+    name, spec = next(iter(tensors.items()))
+    return "0" if "?" in spec.shape else _if_given(spec, name, f"{name}.shape", None)
 
 
 def _mark(name: str, spec: Input | Output) -> str:

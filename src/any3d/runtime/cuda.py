@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -15,12 +14,7 @@ _NAMES = Names("cu", "LaunchKernel", "MemHostAlloc", "EventCreate", "MemcpyDtoHA
 # Values of CUdevice_attribute.
 _MULTIPROCESSOR_COUNT, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 16, 75, 76
 _MAX_DYNAMIC_SHARED_SIZE = 8  # a CUfunction_attribute
-
-
-class _Slot(threading.local):
-    def __init__(self) -> None:
-        self.context = (ctypes.c_void_p * 1)()
-        self.is_settled = False
+_ContextSlot = ctypes.c_void_p * 1
 
 
 class CudaBackend(GpuBackend):
@@ -28,7 +22,7 @@ class CudaBackend(GpuBackend):
         library = load_library(Path(host.CUDA_DRIVER))
         super().__init__(library, _NAMES, index, current_stream)
         self._device, self._context = ctypes.c_int(), ctypes.c_void_p()
-        self._slot, self._get_current = _Slot(), library.cuCtxGetCurrent
+        self._get_current = library.cuCtxGetCurrent
         self.call("Init", 0)
         self.call("DeviceGet", ctypes.byref(self._device), index)
         # The primary context is the one that holds PyTorch's memory and streams.
@@ -48,9 +42,7 @@ class CudaBackend(GpuBackend):
         self.call("FuncSetAttribute", function, _MAX_DYNAMIC_SHARED_SIZE, size)  # or else 48 KB is the limit
 
     def is_current(self) -> bool:
-        if self._slot.is_settled:
-            return True
-        slot = self._slot.context
+        slot = _ContextSlot()
         self._get_current(slot)
         if slot[0] is None and self.index == 0:
             # A new thread, such as autograd's. Its first call to CUDA's runtime would bind device 0 in the same way.
@@ -58,7 +50,7 @@ class CudaBackend(GpuBackend):
             return True
         current = slot[0] == self._context.value
         # With one GPU there is no other to change to, so the driver is not asked again.
-        self._slot.is_settled = current and self._is_only_gpu
+        self._thread.is_settled = current and self._is_only_gpu
         return current
 
     @contextlib.contextmanager

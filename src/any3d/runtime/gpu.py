@@ -2,6 +2,7 @@
 
 import ctypes
 import struct
+import threading
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -33,6 +34,11 @@ class _Mailbox(NamedTuple):
     event: ctypes.c_void_p
 
 
+class _Thread(threading.local):
+    is_settled = False
+    """Whether this thread's calls go to the device and always will, so that `is_current` need not be asked."""
+
+
 class GpuBackend(Backend):
     def __init__(self, library: ctypes.CDLL, names: Names, index: int, current_stream: Callable[[int], int]) -> None:
         """`current_stream` gives the handle of the stream that work for a device index goes on."""
@@ -41,6 +47,7 @@ class GpuBackend(Backend):
         # No argtypes: they double the cost of a call, and every argument is a C int or already a ctypes object.
         self._launch_kernel = getattr(library, names.prefix + names.launch)
         self._images: list[bytes] = []
+        self._thread = _Thread()
         self._free_mailboxes: list[_Mailbox] = []
 
     def describe(self, target: Target, compute_units: int) -> None:
@@ -79,7 +86,7 @@ class GpuBackend(Backend):
 
     def _launcher(self, name: str, function: ctypes.c_void_p, block: int, declared: int) -> Launcher:
         launch_kernel, current_stream, is_current = self._launch_kernel, self._current_stream, self.is_current
-        allowed = declared
+        allowed, index, thread = declared, self.index, self._thread
 
         def launch(width: int, height: int, arguments: Any, depth: int = 1, shared: int = declared) -> None:
             nonlocal allowed
@@ -87,9 +94,9 @@ class GpuBackend(Backend):
                 with self.made_current():
                     self.allow_shared(function, shared)
                 allowed = shared
-            handle = current_stream(self.index)
+            handle = current_stream(index)
             stream = ctypes.c_void_p(handle) if handle else None
-            if is_current():
+            if thread.is_settled or is_current():
                 status = launch_kernel(function, width, height, depth, block, 1, 1, shared, stream, arguments, None)
             else:
                 with self.made_current():
@@ -104,7 +111,7 @@ class GpuBackend(Backend):
 
     def start_reading(self, address: int, size: int, layout: str) -> Callable[[], list[int]]:
         """See `memory.start_reading`. Through PyTorch, this costs the host as much as six launches."""
-        if not self.is_current():
+        if not (self._thread.is_settled or self.is_current()):
             with self.made_current():
                 return self.start_reading(address, size, layout)
         try:

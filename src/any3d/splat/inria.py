@@ -136,7 +136,7 @@ def render_surfels(
     geometry = means, rotations, scales, None if matrices is None else reporting_to(sink, matrices, scale), opacities
     rules = {"inria": True, "near": NEAR, "far": math.inf, "scale_factor": float(view.scale_modifier)}
     probe = sink if matrices is None and _is_like(sink, means) else None
-    splats, discs = surfels_as(_OP, (*geometry, *cameras), colors, degree, eye, width, height, probe, **rules)
+    splats, discs = surfels_as(_OP, (*geometry, *cameras), colors, degree, eye, width, height, probe=probe, **rules)
     if splats.colors is None or splats.colors.shape[-1] != 3:
         raise shape_error(_OP, "colors_precomp", f"[{len(means)}, 3]", colors)
     discs = reporting_to(sink, discs, scale) if matrices is None and probe is None else discs

@@ -172,13 +172,23 @@ def _for_each_camera(caller: str, colors: Tensor, leading: torch.Size) -> Tensor
     return (colors.unsqueeze(-3).expand(*leading, -1) if is_shared else colors).float().contiguous()
 
 
+def check_by_rules(op: Op, is_inria: bool) -> None:
+    """The shapes of a projection that differ under Inria's rules. Its column of opacities is taken as it is, since a
+    view would cost a node of autograd."""
+    side, row = 4 if is_inria else 3, (*op.scenes, op.N)
+    if op.lenses != (expected := (*op.scenes, op.cameras, side, side)):
+        raise shape_error(op.name, "Ks", str(list(expected)), op.lenses)
+    if "opacities" in op.shapes and op.owners != row and not (is_inria and op.owners == (*row, 1)):
+        raise shape_error(op.name, "opacities", str(list(row)), op.owners)
+
+
 @op(
     _OP,
     means=trained("*scenes N 3"),
     quats=trained("*scenes N 4").optional,
     scales=trained("*scenes N 3").optional,
     covars=trained("*scenes N 6").optional,
-    opacities=trained("*scenes N | *scenes N 1").optional,
+    opacities=trained("*owners").optional,
     viewmats=trained("*scenes cameras 4 4"),
     Ks=floats("*lenses"),  # under Inria's rules, the whole projections
     coefficients=trained("*stored").optional,
@@ -213,9 +223,7 @@ class Project(Op):
         for name in () if "covars" in self.shapes else ("quats", "scales"):
             if name not in self.shapes:
                 raise TypeError(f"{_OP}: {name} must be a tensor, got NoneType and no covars")
-        side = 4 if self.model == "INRIA" else 3
-        if self.lenses != (expected := (*self.scenes, self.cameras, side, side)):
-            raise shape_error(_OP, "Ks", str(list(expected)), self.lenses)
+        check_by_rules(self, self.model == "INRIA")
         check_limit(_OP, "cameras times Gaussians", math.prod(self.scenes) * self.cameras * self.N, INT32_MAX)
         self.has_colors = "coefficients" in self.shapes
         self.whole = self.shapes.get("coefficients", torch.Size())

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from any3d.op import Op, Zeros, floats, op, output, trained
-from any3d.op.arguments import INT32_MAX, check_limit, shape_error
+from any3d.op.arguments import INT32_MAX, check_limit
 from any3d.runtime import Program, allocator
 from any3d.splat.harmonics import bind_harmonics, check_degree
 from any3d.splat.lens import read_size
-from any3d.splat.project import Splats, project_with_colors
+from any3d.splat.project import Splats, check_by_rules, project_with_colors
 
 _KERNELS = Program(Path(__file__).with_suffix(".hip"))
 _OP = "project_surfels"
@@ -59,12 +59,11 @@ def surfels_as(
     eyes: Tensor | None,
     width: int,
     height: int,
-    probe: Tensor | None = None,
     **settings: Any,
 ) -> Surfels:
     """`project_surfels` under either original's rules. `geometry` is the first seven inputs of `ProjectSurfels`."""
     settings["width"], settings["height"] = read_size(caller, width, height)
-    settings["probe"] = probe
+    settings.setdefault("probe", None)
     splats, (discs,) = project_with_colors(caller, ProjectSurfels, geometry, colors, degree, eyes, settings)
     return Surfels(splats._replace(shapes=splats.shapes.detach()), discs)
 
@@ -75,7 +74,7 @@ def surfels_as(
     quats=trained("*scenes N 4").optional,
     scales=trained("*scenes N 2").optional,
     given=trained("*scenes N 9").optional,  # the matrices, in place of quats and scales
-    opacities=trained("*scenes N | *scenes N 1").optional,
+    opacities=trained("*owners").optional,
     viewmats=trained("*scenes cameras 4 4"),
     Ks=floats("*lenses"),  # under Inria's rules, the whole projections
     coefficients=trained("*stored").optional,
@@ -103,9 +102,7 @@ class ProjectSurfels(Op):
         for name in "quats", "scales":
             if (name in self.shapes) == ("given" in self.shapes):
                 raise TypeError(f"{_OP}: give either quats and scales, or the matrices; got {', '.join(self.shapes)}")
-        side = 4 if self.inria else 3
-        if self.lenses != (expected := (*self.scenes, self.cameras, side, side)):
-            raise shape_error(_OP, "Ks", str(list(expected)), self.lenses)
+        check_by_rules(self, self.inria)
         check_limit(_OP, "cameras times surfels", math.prod(self.scenes) * self.cameras * self.N, INT32_MAX)
         self.has_colors = "coefficients" in self.shapes
         if self.has_colors:

@@ -66,9 +66,8 @@ def rasterization(
     depth, size = choose(_OP, "render_mode", render_mode, _DEPTHS), read_size(_OP, width, height)
     compensation = choose(_OP, "rasterize_mode", rasterize_mode, _COMPENSATIONS)
     lens = radial_coeffs, tangential_coeffs, thin_prism_coeffs, ftheta_coeffs
-    if not with_ut and (
-        rolling_shutter is not RollingShutterType.GLOBAL or any(v is not None for v in (*lens, viewmats_rs))
-    ):
+    is_plain = radial_coeffs is tangential_coeffs is thin_prism_coeffs is ftheta_coeffs is viewmats_rs is None
+    if not with_ut and not (is_plain and rolling_shutter is RollingShutterType.GLOBAL):
         raise ValueError(f"{_OP}: distortion and a rolling shutter need with_ut=True, got False")
     if (with_ut or with_eval3d) and (packed or distributed or quats is None or scales is None):
         raise ValueError(f"{_OP}: with_ut and with_eval3d need quats, scales, packed=False and distributed=False")
@@ -128,8 +127,8 @@ def _projected(
 ) -> tuple[splat.Splats, Tensor | None]:
     """The splats, and where they are packed, the Gaussian of each."""
     means = gaussians[0]
-    is_sound = all(isinstance(each, Tensor) for each in (means, viewmats, Ks)) and viewmats.ndim > 2
-    if not (packs and is_sound and viewmats.shape[-3] > 1 and viewmats.shape[:-2] == Ks.shape[:-2]):
+    is_sound = packs and all(isinstance(each, Tensor) for each in (means, viewmats, Ks)) and viewmats.ndim > 2
+    if not (is_sound and viewmats.shape[-3] > 1 and viewmats.shape[:-2] == Ks.shape[:-2]):
         return project_as(_OP, gaussians, colors, degree, viewmats, Ks, **rules), None
     axis = viewmats.ndim - 3
     per_camera = isinstance(colors, Tensor) and colors.ndim == means.ndim + 1 + (degree is not None)

@@ -127,6 +127,7 @@ DEVICE float fused(float a, float b, float c) { return a * b + c; }
 #endif
 
 DEVICE float fast_reciprocal(float x) { return 1.f / x; }
+DEVICE void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 DEVICE float fast_log2(float x) { return log2f(x); }
 
 template <class T, class V> DEVICE T atomicAdd(T* cell, V value) {

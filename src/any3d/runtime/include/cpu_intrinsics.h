@@ -65,5 +65,4 @@ DEVICE u32 __brev(u32 bits) {
 }
 
 template <class T> DEVICE T __ldg(const T* cell) { return *cell; }
-DEVICE void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 DEVICE void __threadfence_block() {}
