@@ -65,7 +65,7 @@ def rows(engine, raw, camera, degree):
 
     def step(draw=draw):
         for each, grad in zip(trained, torch.autograd.grad(loss(draw(), target), trained), strict=True):
-            each.grad = grad
+            each.grad = grad.contiguous()  # as `backward` leaves it
         optimiser.step()
         optimiser.zero_grad()
 

@@ -68,7 +68,7 @@ def blend_with(
     if colors is None and not has_depth:
         raise ValueError(f"{_OP}: splats without colours need a depth mode, got None")
 
-    def draw(lists: TileLists) -> tuple[Tensor, Tensor, TileLists]:
+    def draw(lists: TileLists) -> "tuple[Tensor, Tensor, TileLists]":  # quoted for the compiler of PyTorch 2.4
         canvas = Canvas(depths.shape[:-1], width, height, lists, report_absgrad)
         return *blend_lists(means2d, shapes, colors, depths if has_depth else None, backgrounds, canvas), lists
 

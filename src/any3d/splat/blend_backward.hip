@@ -102,7 +102,9 @@ struct Pixels {
     UNROLL
     for (int c = 0; c < FEATURES; c++) shade += splat.features[c] * pull[c][p];
     // Inria's gradient ignores the cap, and gsplat's stops at it.
-    const bool has = weight > 0.f, passes = has & (INRIA || uncapped <= MOST_ALPHA);
+    // GCC vectorises only the first way to say so, and the second is shorter on a GPU.
+    const bool has = weight > 0.f, is_free = INRIA || uncapped <= MOST_ALPHA;
+    const bool passes = WAVE == 1 ? (is_free ? weight : 0.f) > 0.f : has & is_free;
     const float grad_log_alpha = (through[p] * shade - behind[p] * undo) * uncapped;
     behind[p] += weight * (has ? shade : 0.f);
     return {weight, passes ? grad_log_alpha : 0.f};

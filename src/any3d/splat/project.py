@@ -132,9 +132,10 @@ def project_with_colors(
     means, viewmats = geometry[0], geometry[-2]
     has_harmonics = degree is not None and isinstance(colors, Tensor) and isinstance(means, Tensor)
     per_camera = has_harmonics and colors.ndim == means.ndim + 2
+    is_moved = isinstance(viewmats, Tensor) and viewmats.requires_grad
     try:
         level = integer(_OP, "the degree", degree) if has_harmonics else 0
-        if eyes is None and has_harmonics and (per_camera or (level and getattr(viewmats, "requires_grad", False))):
+        if eyes is None and has_harmonics and (per_camera or (level and is_moved)):
             eyes = _eyes(viewmats)
         coefficients = colors if has_harmonics and not per_camera else None
         results = projection.call(*geometry, coefficients, eyes, degree=level, **settings)
