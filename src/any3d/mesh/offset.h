@@ -1,5 +1,5 @@
 // The type of every index into a mesh op's tensors. Sums and products of 64 bits take a GPU several instructions each,
-// and a fifth of these kernels' time, so a plan defines NARROW where all its tensors are small: see inputs.py.
+// so a plan defines NARROW where all its tensors are small: see inputs.py.
 #if NARROW
 typedef int Offset;
 #else
