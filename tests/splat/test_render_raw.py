@@ -1,5 +1,6 @@
 import pytest
 import torch
+from torch.utils.checkpoint import checkpoint
 
 from any3d import image, splat
 from any3d.checking import relative_error
@@ -41,6 +42,7 @@ def test_too_little_capacity_spoils_the_picture_and_spares_the_gaussians(device)
     assert short.images.isnan().all() and short.alphas.isnan().all() and not any(each.grad.any() for each in raw)
 
 
+@torch.no_grad()
 def test_a_guessed_length_changes_no_picture_and_a_miss_is_drawn_again(device, monkeypatch):
     raw, camera = scene(device)
     scenes = [raw._replace(log_scales=raw.log_scales + growth) for growth in (0, 0.05, 2, -3, 0)]
@@ -60,3 +62,15 @@ def test_with_a_capacity_it_compiles_as_one_graph():
         return splat.render_raw(splat.RawGaussians(*values), *camera, sh_degree=3, capacity=5000).images
 
     assert torch.equal(torch.compile(draw, fullgraph=True, backend="aot_eager")(*raw), draw(*raw))
+
+
+def test_a_checkpointed_render_saves_the_same_lists_both_times(fast_device, monkeypatch):
+    raw, camera = scene(fast_device)
+    monkeypatch.setattr(guess, "GUESSES_ON_CPU", True)
+    monkeypatch.setattr(guess, "_overlaps_per_splat", {})
+
+    def draw(means):
+        return splat.render_raw(raw._replace(means=means), *camera, sh_degree=3).images.sum()
+
+    got = torch.autograd.grad(checkpoint(draw, raw.means, use_reentrant=False), raw.means)
+    torch.testing.assert_close(got, torch.autograd.grad(draw(raw.means), raw.means), rtol=1e-3, atol=1e-3)

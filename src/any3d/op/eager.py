@@ -19,19 +19,7 @@ from any3d.op.specs import Input, Output
 from any3d.runtime import modes
 from any3d.runtime.memory import WIDEST_ACCESS, aligned
 
-# Three pieces of code recur in the functions, since a call of a function costs as much as the checks of a tensor.
-_PREPARE = """\
-    _key = None
-    try:
-        _key = ({key})
-        _plan, _is_ready = _plans[_key], {all_are_ready}
-    except (KeyError, AttributeError, TypeError, RuntimeError) as _error:
-        _plan, _is_ready = None, False
-        _key = _key if isinstance(_error, KeyError) else None
-    if _plan is None{or_stale}:
-        _plan = _declared.make_plan(_key, ({inputs}))
-    if not _is_ready or _plan._converts:
-{convert}"""
+# Two pieces of code recur in the functions, since a call of a function costs as much as the checks of a tensor.
 _FORWARD = """\
 {allocate_outputs}
     _made = _plan.forward({forward})
@@ -60,7 +48,17 @@ def call({{signature}}, *, _may_detour=True):
     return {{returned}}
 
 def prepare({{inputs}}_remembers=False):
-{_PREPARE}
+    _key = None
+    try:
+        _key = ({{key}})
+        _plan, _is_ready = _plans[_key], {{all_are_ready}}
+    except (KeyError, AttributeError, TypeError, RuntimeError) as _error:
+        _plan, _is_ready = None, False
+        _key = _key if isinstance(_error, KeyError) else None
+    if _plan is None{{or_stale}}:
+        _plan = _declared.make_plan(_key, ({{inputs}}))
+    if not _is_ready or _plan._converts:
+{{convert}}
     elif _remembers:
         _remember(_declared, ({{short_key}}), ({{tensors}}), _plan, {{any_needs_grad}})
     return _plan, {{inputs}}

@@ -15,6 +15,7 @@ from torch.utils import _python_dispatch
 
 _Key, _Mode = torch._C.DispatchKey, torch._C._TorchDispatchModeKey
 count_modes, _is_tracing = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
+_top_hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", None)
 _is_transforming = torch._C._are_functorch_transforms_active
 
 
@@ -37,6 +38,11 @@ def is_dispatching() -> bool:
     """Whether a dispatch mode or a tracer is active on this thread, and so must see each op as one of the library's."""
     has_key = torch._C._dispatch_tls_is_dispatch_key_included
     return bool(count_modes() or _is_tracing() or has_key(_Key.PreDispatch) or has_key(_Key.Functionalize))
+
+
+def may_recompute() -> bool:
+    """Whether hooks may take what autograd saves, as a checkpoint's do. Older releases of PyTorch cannot tell."""
+    return torch.is_grad_enabled() and (_top_hooks is None or _top_hooks(False) is not None)
 
 
 def has_memory(value: Any) -> bool:

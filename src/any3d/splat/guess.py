@@ -22,14 +22,11 @@ def draw_with_lists(draw: Callable[[TileLists], _Drawn], splats: Splats, view: t
     """`draw(list_tiles(splats, *view))`, where `draw` blends.
 
     The length is guessed from earlier pictures of this size, and checked while the GPU blends. A miss is drawn again.
+    Under a checkpoint nothing is guessed, since both of its passes must save tensors of the same sizes.
     """
     count = splats.depths.numel()
-    if (
-        torch.compiler.is_compiling()
-        or not count
-        or (splats.depths.is_cpu and not GUESSES_ON_CPU)
-        or modes.is_watched()
-    ):
+    is_useless = not count or (splats.depths.is_cpu and not GUESSES_ON_CPU)
+    if torch.compiler.is_compiling() or is_useless or modes.is_watched() or modes.may_recompute():
         return draw(list_tiles(splats, *view))
     size = splats.depths.device, *view[:2]
     guess = _overlaps_per_splat.pop(size, 0.0)
