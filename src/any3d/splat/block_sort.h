@@ -86,7 +86,8 @@ DEVICE void compare_across(i64* keys, u32 count, u32 span, bool mirrored) {
 DEVICE void block_sort(i64* keys, u32 count) {
   __shared__ i64 piece[SHARED_KEYS + RUN];
   for (u32 sorted = SHARED_KEYS;; sorted *= 2) {
-    for (u32 first = 0; first < count; first += SHARED_KEYS) sort_piece(keys + first, min(count - first, SHARED_KEYS), piece);
+    for (u32 first = 0; first < count; first += SHARED_KEYS)
+      sort_piece(keys + first, min(count - first, SHARED_KEYS), piece);
     if (sorted >= count) return;
     // These steps bring each key of two sorted ranges into its piece.
     for (u32 span = sorted; span >= SHARED_KEYS; span /= 2) compare_across(keys, count, span, span == sorted);
