@@ -141,6 +141,28 @@ def test_the_listed_contributions_blend_to_the_same_alpha(device):
     )  # a second range may resume a finished pixel
 
 
+def test_the_listed_surfels_are_those_that_are_blended_far_from_the_origin(fast_device):
+    """Each surfel ends, on an ellipse, where its alpha falls below 1/255. A pixel that gets none has no alpha."""
+    width, count = 4096, 256
+    angles = torch.rand(1, count, 1, 1) * math.tau
+    centres = torch.stack([torch.arange(count) * 16.0, torch.zeros(count)], 1)[None] + 7 + 2 * torch.rand(1, count, 2)
+    axes = torch.cat([torch.cat([angles.cos(), angles.sin()], 3), torch.cat([-angles.sin(), angles.cos()], 3)], 2) * 2
+    tilts = torch.cat([0.02 * torch.randn(1, count, 1, 2), torch.ones(1, count, 1, 1)], 3) * 1.7
+    matrices = torch.cat([torch.nn.functional.pad(axes, (0, 1)) * 1.7 + centres[..., None] * tilts, tilts], 2)
+    # These opacities put one pixel of each surfel a hair's breadth to one side of the cut-off.
+    pixels = centres.floor().double() + 3.5
+    hits = torch.linalg.cross(*(matrices[:, :, :2] - pixels[..., None] * matrices[:, :, 2:]).unbind(2))
+    hair = 1 + 2e-5 * (-1) ** torch.arange(count)
+    opacities = ((hits[..., :2] / hits[..., 2:]).square().sum(2) / 2).exp().float() / 255 * hair
+    centres, matrices, opacities = (each.to(fast_device) for each in (centres, matrices, opacities))
+    ids, ones = torch.arange(count, dtype=torch.int32, device=fast_device), opacities.new_ones(1, count, 3)
+    lists = width, 16, 16, ids.view(1, 1, count), ids
+
+    alphas = gsplat.rasterize_to_pixels_2dgs(centres, matrices, ones, opacities, ones, 0 * centres, *lists)[1][..., 0]
+    listed = gsplat.rasterize_to_indices_in_range_2dgs(0, 1, alphas * 0 + 1, centres, matrices, opacities, *lists)[1]
+    assert len(listed) > 4 * count and torch.equal(listed, alphas.flatten().nonzero()[:, 0])
+
+
 @pytest.mark.parametrize("triu", [False, True])
 def test_covariances_and_precisions_are_those_of_gsplats_own_twin(triu, device):
     _, quats, scales, *_ = scene(device)

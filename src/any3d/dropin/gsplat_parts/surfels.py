@@ -170,8 +170,9 @@ def rasterize_to_indices_in_range_2dgs(
     for step in range(range_start * tile_size**2, min(range_end * tile_size**2, int((ends - starts).max()))):
         live = ((starts + step < ends) & (through > 0)).nonzero()[:, 0]
         splats = keys[starts[live] + step]
-        matrices = _matrices(discs[splats])
-        hits = torch.linalg.cross(*(matrices[:, :2] - at[live, :, None] * matrices[:, 2:]).unbind(1))
+        # This difference cancels most of its digits. The kernel avoids that too, and both must cut off the same splats.
+        matrices = _matrices(discs[splats]).double()
+        hits = torch.linalg.cross(*(matrices[:, :2] - at[live, :, None] * matrices[:, 2:]).float().unbind(1))
         on_screen = 2 * (at[live] - means2d.reshape(-1, 2)[splats]).square().sum(1)
         alphas = (
             discs[splats, 12] * (-0.5 * (hits[:, :2] / hits[:, 2:]).square().sum(1).minimum(on_screen)).exp()
