@@ -1,4 +1,6 @@
 import math
+import sys
+from types import SimpleNamespace
 
 import diso
 import pytest
@@ -8,6 +10,7 @@ from torch.testing import assert_close
 
 from any3d import surface
 from any3d.dropin.pytorch3d_parts import _C
+from any3d.surface import cube_cases
 from any3d.surface.twins.scene import area_and_volume
 from surface.test_isosurface import ball
 
@@ -35,8 +38,41 @@ def test_diso_keeps_the_unused_vertices_on_which_hunyuan_centres_its_mesh(fast_d
     assert vertices.isfinite().all() and vertices.amin(0).max() <= 0 and vertices.amax(0).min() >= 29
 
 
+@pytest.fixture
+def pytorch3d_table(monkeypatch):
+    """Our own cases, in the form in which pytorch3d's Python layer holds its table."""
+    table = SimpleNamespace(
+        INDEX=range(8),
+        EDGE_TO_VERTICES=[cube_cases.edge_ends(edge) for edge in range(12)],
+        FACE_TABLE=[[edge for face in cube_cases.triangles(case, True) for edge in face] for case in range(256)],
+    )
+    monkeypatch.setitem(sys.modules, "pytorch3d.ops.marching_cubes_data", table)
+
+
+def test_pytorch3d_numbers_vertices_as_its_faces_first_need_them(pytorch3d_table):
+    noise = torch.randn(5, 6, 7)
+    vertices, faces, ids = _C.marching_cubes(noise, 0.1)
+    assert list(dict.fromkeys(faces.flatten().tolist())) == ids.tolist() == list(range(len(vertices)))
+    cells = vertices[faces].mean(1).floor() @ torch.tensor([1.0, 10, 100])
+    assert (cells.diff() >= 0).all()
+    on_the_kernel = torchmcubes.marching_cubes(noise, 0.1)[0]
+    assert len(vertices) == len(on_the_kernel) and (vertices[:, None] - on_the_kernel).norm(dim=2).amin(0).max() < 1e-5
+
+
+def test_pytorch3d_leaves_out_faces_that_have_two_corners_in_one_place(pytorch3d_table):
+    block = torch.zeros(4, 4, 4)
+    block[1:3, 1:3, 1:3] = 1
+    vertices, faces, _ = _C.marching_cubes(block, 1.0)
+    assert len(faces) == 12 and area_and_volume(vertices, faces).tolist() == pytest.approx([6, -1])
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 3), (1, 4, 4), (0, 2, 2)])
+def test_pytorch3d_gets_nothing_from_a_volume_without_a_crossed_cell(shape, pytorch3d_table):
+    assert [each.shape for each in _C.marching_cubes(torch.rand(shape), 2.0)] == [(0, 3), (0, 3), (0,)]
+
+
 @pytest.mark.parametrize("extract", [torchmcubes.marching_cubes, _C.marching_cubes])
-def test_x_is_the_last_axis_and_faces_look_at_the_higher_values(extract, fast_device):
+def test_x_is_the_last_axis_and_faces_look_at_the_higher_values(extract, fast_device, pytorch3d_table):
     vertices, faces = extract(ball(11, 21, 41).to(fast_device), 0.0)[:2]
     assert_close(vertices.mean(0).cpu(), torch.tensor([20.0, 10, 5]), atol=0.1, rtol=0)
     assert area_and_volume(vertices, faces)[1] > 0

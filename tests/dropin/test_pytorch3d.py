@@ -86,8 +86,8 @@ def test_an_absent_name_can_be_imported_and_says_what_to_do():
     assert not isinstance(1, Meshes)
     with pytest.raises(ImportError, match="any3d install pytorch3d"):
         Meshes([], [])
-    with pytest.raises(AttributeError, match=r"no pytorch3d\._C\.iou_box3d"):
-        _C.iou_box3d()
+    with pytest.raises(AttributeError, match=r"no pytorch3d\._C\.PulsarRenderer"):
+        _C.PulsarRenderer()
 
 
 def test_the_extensions_backward_functions_give_autograds_gradients(device):

@@ -8,9 +8,8 @@ from torch import Tensor
 
 from any3d import points, soft
 from any3d.dropin.gradients import pull_back
-from any3d.dropin.pytorch3d_parts import _distances
+from any3d.dropin.pytorch3d_parts import _boxes, _distances, _marching_cubes, _volumes
 from any3d.dropin.pytorch3d_parts._compositing import ALPHA, NORMALISED, PLAIN
-from any3d.dropin.torchmcubes import marching_cubes as marching_cubes_by_last_axis
 from any3d.points.knn_points import KnnPoints
 from any3d.primitives.segments import segment_ids
 from any3d.soft.alpha_blend import AlphaBlend
@@ -141,12 +140,6 @@ def _places(first_idxs: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return batches, torch.arange(count, device=first_idxs.device) - first_idxs[batches]
 
 
-def marching_cubes(vol: Tensor, isolevel: float) -> tuple[Tensor, Tensor, Tensor]:
-    """The caller welds by the third result, and ours are welded already."""
-    vertices, faces = marching_cubes_by_last_axis(vol, isolevel)
-    return vertices, faces.long(), torch.arange(len(vertices), device=vol.device)
-
-
 def sample_farthest_points(clouds: Tensor, lengths: Tensor, counts: Tensor, firsts: Tensor, most: int = -1) -> Tensor:
     """[clouds, the largest count], with -1 where a cloud is asked for fewer points, or has too few."""
     places = torch.arange(max(clouds.shape[1], width := max(counts.tolist(), default=0)), device=clouds.device)
@@ -221,3 +214,8 @@ point_face_dist_forward = point_edge_dist_forward = _distances.from_points_forwa
 point_face_dist_backward = point_edge_dist_backward = _distances.from_points_backward
 face_point_dist_forward = edge_point_dist_forward = _distances.from_shapes_forward
 face_point_dist_backward = edge_point_dist_backward = _distances.from_shapes_backward
+
+iou_box3d = _boxes.iou_box3d
+marching_cubes = _marching_cubes.marching_cubes
+points_to_volumes_forward = _volumes.points_to_volumes_forward
+points_to_volumes_backward = _volumes.points_to_volumes_backward
