@@ -63,8 +63,7 @@ def test_the_loaded_runtime_and_the_compiler_beside_it_are_used(hip, program):
 def test_every_kernel_loads_for_the_target_and_wave_size_that_the_device_reports(hip):
     backend = backends[GPU]
     assert backend.resident_threads == COMPUTE_UNITS * 2048
-    # One file shows that an override is followed. The rest would all be compiled for this case alone.
-    for source in package_sources()[: 1 if "HSA_OVERRIDE_GFX_VERSION" in os.environ else None]:
+    for source in package_sources():
         target = backend.target(source)
         assert (target.name, target.wave, target.options) == (TARGET, WAVE, HipTarget(TARGET).options)
         assert set(backend.load(source, target.build(source, source.variants[0]))) == set(source.signatures)

@@ -20,7 +20,7 @@ from any3d.runtime.catalog import package_sources
 
 FULL = bool(os.environ.get("ANY3D_FULL_MATRIX"))
 TARGETS = ["gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1151", "gfx1201"]
-# Other tests that compile every kernel use these pairs too, and so find the code in the cache.
+# The tests of the compile command use these pairs too, and so find the code in the cache.
 ALWAYS = ("rocm7", "gfx942"), ("rocm7", "gfx1201"), ("rocm6", "gfx1100")
 MATRIX = [
     pytest.param(*cell, marks=() if cell in ALWAYS else pytest.mark.matrix)
@@ -91,15 +91,18 @@ def test_planted_scratch_an_unordered_sum_and_an_emulated_atomic_are_found(toolc
     assert "indexed uses" in scratch and "order of the threads" in unordered and "compare-and-swap" in swap
 
 
+def kernels_with_resources(output, arch, wave):
+    return set(re.findall(rf"(?m)^{arch} +(\w+) +{wave} +[1-9]\d* +[1-9]\d* +\d+ +0\b", output)) - TRITON_KERNELS
+
+
 def test_the_compile_command_reports_resources():
     run = run_python("rocm7", "-m", "any3d", "compile", "--quick", "--arch", "gfx942:xnack-")
-    rows = re.findall(r"(?m)^gfx942 +(\w+) +64 +[1-9]\d* +[1-9]\d* +\d+ +0\b", run.stdout)
-    assert set(rows) - TRITON_KERNELS == KERNELS
+    assert kernels_with_resources(run.stdout, "gfx942", 64) == KERNELS
 
 
 def test_the_compile_command_survives_a_crashing_compiler():
     run = run_python("rocm6", "-m", "any3d", "compile", "--quick", "--arch", "gfx950", "--arch", "gfx1100")
-    assert set(re.findall(r"(?m)^gfx1100 +(\w+)", run.stdout)) - TRITON_KERNELS == KERNELS
+    assert kernels_with_resources(run.stdout, "gfx1100", 32) == KERNELS
     assert run.returncode == 1 and "crashed on gfx950" in run.stderr
 
 

@@ -39,7 +39,8 @@ def rasterize_fragments_skips_bad_faces():
 
 def backward_of_forged_fragments():
     faces = size(30)
-    ids = _face_ids(faces).long()  # any other width is refused before the kernel sees a value
+    ids = _face_ids(faces)
+    ids = pick(ids, ids.long(), ids.long())  # 32-bit ids are refused before the kernel sees them, so keep them rare
     grads = (noise(*shape).detach() for shape in (ids.shape, (*ids.shape, 3), ids.shape))
     _C.rasterize_meshes_backward(floats(random_faces(faces)).detach(), ids, *grads, flip(), flip())
 
