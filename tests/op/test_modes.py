@@ -1,6 +1,7 @@
 """Under each of PyTorch's modes, every op gives the right result or raises. None gives a wrong one in silence."""
 
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -15,6 +16,7 @@ from any3d import mesh, points, sparse, splat
 from any3d.op import OPS
 from any3d.op.cases import CASES
 from any3d.points import twins
+from any3d.runtime import modes
 from op.calls import TRACEABLE, TRAINED, as_function, has_fixed_sizes, loss_of, with_gradients
 
 CPU = torch.device("cpu")
@@ -200,3 +202,8 @@ def test_a_call_that_is_nearly_a_repeat_is_checked_anew():
     for wrong, message in (rast.double(), "must be float32"), (rast.to("meta"), "must be on"), (None, "be a tensor"):
         with pytest.raises((TypeError, ValueError), match=message):
             mesh.interpolate(attr, wrong, tri)
+
+
+def test_a_mode_on_another_thread_does_not_count_as_watching():
+    with FakeTensorMode(), ThreadPoolExecutor(1) as pool:
+        assert modes.is_watched() and not pool.submit(modes.is_watched).result()

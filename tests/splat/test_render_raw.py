@@ -4,6 +4,7 @@ from torch.utils.checkpoint import checkpoint
 
 from any3d import image, splat
 from any3d.checking import relative_error
+from any3d.runtime import modes
 from any3d.splat import guess, tiles
 from any3d.splat.twins.scene import SIZE, random_scene
 
@@ -74,3 +75,15 @@ def test_a_checkpointed_render_saves_the_same_lists_both_times(fast_device, monk
 
     got = torch.autograd.grad(checkpoint(draw, raw.means, use_reentrant=False), raw.means)
     torch.testing.assert_close(got, torch.autograd.grad(draw(raw.means), raw.means), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("as_older_releases", [False, True])
+def test_hooks_on_saved_tensors_are_noticed_and_go_on_working(as_older_releases, monkeypatch):
+    if as_older_releases:
+        monkeypatch.setattr(modes, "_top_hooks", None)
+    packed = []
+    assert not modes.may_recompute()
+    with torch.autograd.graph.saved_tensors_hooks(lambda tensor: packed.append(tensor) or tensor, lambda each: each):
+        assert modes.may_recompute()
+        torch.ones(2, requires_grad=True).sin()
+    assert len(packed) == 1 and not modes.may_recompute()

@@ -15,7 +15,7 @@ import torch
 
 from any3d.errors import LaunchError
 from any3d.runtime.backend import Backend, Grid, Launcher
-from any3d.runtime.modes import is_watched, refuse_tracers
+from any3d.runtime.modes import is_deterministic, is_watched, refuse_tracers
 from any3d.runtime.signature import Parameter, Signature
 
 _CHECKED = """\
@@ -171,7 +171,7 @@ class Kernel:
             "grid": self._grid,
             "Grid": Grid,
             "launch_grid": self._launch_grid,
-            "is_deterministic": torch.are_deterministic_algorithms_enabled,
+            "is_deterministic": is_deterministic,
             "ordered": self._ordered,
             "refuse_tracers": refuse_tracers,
         }
@@ -206,7 +206,7 @@ class Kernel:
             "_launcher": self._launcher,
             "_checked": self.launch,
             "_is_watched": is_watched,
-            "_is_deterministic": torch.are_deterministic_algorithms_enabled,
+            "_is_deterministic": is_deterministic,
         }
         exec(compile(code, f"<launch of {self.signature.name}>", "exec"), scope)
         return scope["generated"], struct.Struct(fixed.format).pack

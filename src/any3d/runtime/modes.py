@@ -17,20 +17,21 @@ _Key, _Mode = torch._C.DispatchKey, torch._C._TorchDispatchModeKey
 count_modes, _is_tracing = torch._C._len_torch_dispatch_stack, torch._C._is_tracing
 _top_hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", None)
 _is_transforming = torch._C._are_functorch_transforms_active
+is_deterministic = torch._C._get_deterministic_algorithms
 
 
 def is_watched() -> Any:
     """Whether any dispatch mode, tracer, `torch.func` transform or forward-mode level may be active.
 
-    Every call of an op asks, so this reads only flags. The last one is shared by all threads, and is the only cheap
-    sign of a mode that works before autograd.
+    Every call of an op asks, so this reads only flags. The last one is the only cheap sign of a mode that works before
+    autograd. It needs confirming, since all threads share it, and PyTorch 2.4 leaves it set after tracing.
     """
     return (
         count_modes()
         or _is_transforming()
         or _is_tracing()
         or forward_ad._current_level >= 0
-        or _python_dispatch._is_in_torch_dispatch_mode
+        or (_python_dispatch._is_in_torch_dispatch_mode and is_dispatching())
     )
 
 
@@ -41,8 +42,16 @@ def is_dispatching() -> bool:
 
 
 def may_recompute() -> bool:
-    """Whether hooks may take what autograd saves, as a checkpoint's do. Older releases of PyTorch cannot tell."""
-    return torch.is_grad_enabled() and (_top_hooks is None or _top_hooks(False) is not None)
+    """Whether hooks may take what autograd saves, as a checkpoint's do."""
+    if not torch.is_grad_enabled():
+        return False
+    if _top_hooks is not None:
+        return _top_hooks(False) is not None
+    try:  # older releases of PyTorch tell only by refusing to disable hooks that are in use
+        with torch.autograd.graph.disable_saved_tensors_hooks(""):
+            return False
+    except RuntimeError:
+        return True
 
 
 def has_memory(value: Any) -> bool:
