@@ -14,7 +14,7 @@ from any3d.op import Op, floats, op, output
 from any3d.op.arguments import FLOATS, check_limit, check_tensor, integer, shape_error
 from any3d.runtime import Program, allocator
 from any3d.runtime.binding import Kernel
-from any3d.runtime.memory import contiguous_strides
+from any3d.runtime.memory import carve, contiguous_strides
 
 _KERNELS = Program(Path(__file__).with_suffix(".hip"))
 _TILE = 16
@@ -154,7 +154,7 @@ class TexelGradients:
     def __init__(
         self, shape: Size, pyramid: Pyramid, mip_floats: int, levels_follow: bool, device: torch.device
     ) -> None:
-        self._layout = tuple(shape), contiguous_strides(shape)
+        self._layout = tuple(shape), contiguous_strides(shape), 0
         self.new = allocator((shape.numel() + mip_floats,), torch.float32, device, zeroed=True)
         self._folds = [
             _kernel("mip_backward", pyramid, device).bind(quads, **pyramid.first_level, target=target, steps=steps)
@@ -165,7 +165,7 @@ class TexelGradients:
         """Levels that follow from the texture add their gradient to its own."""
         for fold in self._folds:
             fold(buffer)
-        return buffer.as_strided(*self._layout)
+        return carve(buffer, *self._layout)
 
 
 def _kernel(name: str, pyramid: Pyramid, device: torch.device) -> Kernel:

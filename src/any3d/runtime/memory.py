@@ -1,6 +1,5 @@
 """Tensors for kernels to read and write. All memory comes from PyTorch's allocator."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -18,6 +17,10 @@ _PROGRAM = Program(Path(__file__).with_name("clear.hip"))
 WIDEST_ACCESS = 16
 _CODES = {torch.int32: "i", torch.int64: "q"}
 _WORTH_HUGE_PAGES = 4 * 2**20
+
+carve: Callable[..., Tensor] = torch._C._dynamo.guards._reinterpret_tensor  # type: ignore[attr-defined]
+"""`as_strided` for the separate parts of a fresh buffer, which costs the host less. It takes the buffer, tuples of
+sizes and strides, and an offset. It checks no bounds, and autograd does not know the result as a view."""
 
 
 def empty(*shape: int, device: torch.device, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -67,17 +70,25 @@ def allocator(
     return with_spares(allocate, clear, math.prod(shape) * dtype.itemsize, backends[device].is_default_stream)
 
 
-def _plain_allocator(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Callable[[], Tensor]:
-    """It takes the way of `torch.compile`'s own code, past the dispatcher, which costs the host a third as much."""
-    through_dispatcher, is_cpu = functools.partial(empty, *shape, device=device, dtype=dtype), device.type == "cpu"
-    if backends[device].poisons or (is_cpu and math.prod(shape) * dtype.itemsize >= _WORTH_HUGE_PAGES):
-        return through_dispatcher
-    direct, strides = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}"), contiguous_strides(shape)
-    has_others, count_modes = not is_cpu and torch.cuda.device_count() > 1, modes.count_modes
+def rows_allocator(row: Sequence[int], dtype: torch.dtype, device: torch.device) -> Callable[[int], Tensor]:
+    """`empty` for any number of rows of one shape. The result takes that number."""
+    allocate = _plain_allocator((1, *row), dtype, device)
+    return lambda rows: allocate((rows, *row))
 
-    def allocate() -> Tensor:
-        if count_modes() or (has_others and torch.cuda.current_device() != device.index):
-            return through_dispatcher()
+
+def _plain_allocator(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Callable[..., Tensor]:
+    """It takes the way of `torch.compile`'s own code, past the dispatcher, which costs the host a third as much.
+
+    The result may be given a shape with another first size, on which the strides do not depend.
+    """
+    is_cpu, poisons, count_modes = device.type == "cpu", backends[device].poisons, modes.count_modes
+    direct, strides = getattr(torch._C._dynamo.guards, f"_empty_strided_{device.type}"), contiguous_strides(shape)
+    has_others = not is_cpu and torch.cuda.device_count() > 1
+
+    def allocate(shape: tuple[int, ...] = shape) -> Tensor:
+        needs_preparing = poisons or (is_cpu and math.prod(shape) * dtype.itemsize >= _WORTH_HUGE_PAGES)
+        if needs_preparing or count_modes() or (has_others and torch.cuda.current_device() != device.index):
+            return empty(*shape, device=device, dtype=dtype)
         return direct(shape, strides, dtype)
 
     return allocate

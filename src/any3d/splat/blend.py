@@ -12,7 +12,7 @@ from torch import Tensor
 from any3d.op import Op, floats, long_indices, op, output, trained
 from any3d.op.arguments import INT32_MAX, blamed_on, check_limit, choose, integer, shape_error
 from any3d.runtime import Program, allocator
-from any3d.runtime.memory import contiguous_strides
+from any3d.runtime.memory import carve, contiguous_strides
 from any3d.splat.absgrad import with_absgrad
 from any3d.splat.guess import draw_with_lists
 from any3d.splat.lens import read_size
@@ -184,7 +184,7 @@ class Blend(Op):
         self.stride, self.parts, offset = -(-self.count // 4) * 4, [], 0
         for name, width in {"shapes": 4, "means2d": 2, "absolute": 2, "colors": self.channels, "depths": 1}.items():
             if name in self.shapes:
-                self.parts.append((name, self.shapes[name], contiguous_strides(self.shapes[name]), offset))
+                self.parts.append((name, tuple(self.shapes[name]), contiguous_strides(self.shapes[name]), offset))
                 offset += width * self.stride
         self.new_grads = allocator((offset,), torch.float32, self.device, zeroed=True)
 
@@ -232,7 +232,7 @@ class Blend(Op):
     ) -> dict[str, Tensor]:
         inputs, buffer = (means2d, shapes, colors, depths, backgrounds, offsets, jitter, ranges, keys), self.new_grads()
         self.back(*inputs, remaining, stops, grad_image, grad_alphas, buffer, entries=keys.numel())
-        gradients = {name: buffer.as_strided(shape, strides, offset) for name, shape, strides, offset in self.parts}
+        gradients = {name: carve(buffer, shape, strides, offset) for name, shape, strides, offset in self.parts}
         if "backgrounds" in wanted and grad_image is not None:
             by_pixel = grad_image.movedim(0, -1) if self.inria else grad_image
             shown = by_pixel[..., : self.channels] * remaining.view(*by_pixel.shape[:-1], 1)
