@@ -30,6 +30,7 @@ KERNELS = {
     "splat/harmonics": ["harmonics_backward"],
     "image/photometric_loss": ["photometric_loss_forward"],
     "mesh/rasterize": ["rasterize_large"],
+    "mesh/rasterize_regions": ["rasterize_regions"],
     "mesh/texture": ["texture_backward"],
     "mesh/antialias": ["antialias_forward"],
     "mesh/render": ["render_shade", "render_antialias", "render_shade_backward"],

@@ -28,22 +28,28 @@ def _forged(rast, count):
     return floats(torch.cat([rast[..., :3], ids[..., None]], -1))
 
 
+def _either_way(resolution):
+    """An image that is too wide to be drawn by regions is drawn by triangles."""
+    return pick(resolution, (extent(3), 2001))
+
+
 def rasterize():
     pos, tri, resolution = _scene()
-    backward(*mesh.rasterize(floats(pos), indices(tri, pos.shape[1]), resolution, grad_db=flip()))
+    backward(*mesh.rasterize(floats(pos), indices(tri, pos.shape[1]), _either_way(resolution), grad_db=flip()))
 
 
 def peel_ranges():
     pos, tri, resolution = _scene()
     pos, ranges = pos.flatten(0, 1), indices(torch.randint(len(tri) + 1, (size(3), 2)), len(tri))
     ranges = pick(ranges, ranges.clamp_min(0), ranges.clamp_min(0))
-    with mesh.DepthPeeler(floats(pos), indices(tri, len(pos)), resolution, ranges) as peeler:
+    with mesh.DepthPeeler(floats(pos), indices(tri, len(pos)), _either_way(resolution), ranges) as peeler:
         for _ in range(2):
             backward(*peeler.rasterize_next_layer())
 
 
 def rasterize_drops_bad_triangles():
     pos, tri, resolution = _scene()
+    resolution = _either_way(resolution)
     bad_vertices, bad_corners = some(pos.shape[1]), some(*tri.shape)
     spoilt = values.not_finite(pos, bad_vertices.expand(pos.shape[:2]).contiguous()).requires_grad_()
     got = mesh.rasterize(spoilt, torch.where(bad_corners, values.outside(tri.shape, pos.shape[1]), tri), resolution)

@@ -1,3 +1,4 @@
+import contextlib
 import itertools
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 import scenes
 from any3d import mesh
 from any3d.mesh import shapes, twins
+from any3d.mesh.regions import plan_regions
 from any3d.op import OPS
 
 
@@ -18,6 +20,34 @@ def times_covered(pos, tri, resolution):
     """Draws each triangle into an image of its own."""
     ranges = torch.stack([torch.arange(len(tri)), torch.ones(len(tri), dtype=torch.int64)], 1)
     return (ids_of(pos[0], tri, resolution, ranges=ranges) > 0).sum(0)
+
+
+BY_TRIANGLES = {"regions.MOST_TRIANGLES": -1}
+BY_REGIONS = {"regions._VISITS_ON_ANY_DEVICE": 2**30, "regions._FEW_TRIANGLES": 2**30}
+
+
+@contextlib.contextmanager
+def planning(limits):
+    """Changes some of the planners' limits, and keeps their plans apart from all others."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in limits.items():
+            patch.setattr(f"any3d.mesh.{name}", value)
+        OPS["rasterize"].cache_clear()
+        try:
+            yield
+        finally:
+            OPS["rasterize"].cache_clear()
+
+
+def drawn_with(limits, function, *arguments):
+    with planning(limits):
+        return function(*arguments)
+
+
+@pytest.fixture(params=[BY_TRIANGLES, BY_REGIONS], ids=["by_triangles", "by_regions"])
+def either_way(request):
+    with planning(request.param):
+        yield
 
 
 SCENES = {
@@ -58,7 +88,7 @@ def test_outputs_and_gradients_match_the_twin(scene, grad_db, device):
 
 
 @pytest.mark.parametrize("where", ["host", "device"])
-def test_range_mode_draws_each_range_with_global_ids(where, device):
+def test_range_mode_draws_each_range_with_global_ids(where, device, either_way):
     pos, tri = scenes.torus(device, views=1)
     ranges = torch.tensor([[0, 224], [50, 31], [224, 0], [190, 2**31 - 1], [999, 5]])
     rast, _ = mesh.rasterize(pos[0], tri, (32, 32), ranges.to(device) if where == "device" else ranges)
@@ -73,7 +103,7 @@ def test_range_mode_draws_each_range_with_global_ids(where, device):
     )
 
 
-def test_ranges_on_the_gpu_skip_what_lies_outside_the_triangles(gpu):
+def test_ranges_on_the_gpu_skip_what_lies_outside_the_triangles(gpu, either_way):
     pos, tri = scenes.torus(gpu, views=1)
     bad = torch.tensor([[200, 2**31 - 1], [-(2**31), 5], [2**31 - 1, 2**31 - 1], [3, -4]], device=gpu)
     good = torch.tensor([[200, 24], [0, 0], [0, 0], [0, 0]])
@@ -91,7 +121,7 @@ def test_the_largest_extent_is_drawn_to_its_last_pixel(fast_device):
 
 
 @pytest.mark.parametrize("offset", [0.0, 2.0**-14, -(2.0**-14), 1 / 32])
-def test_a_shared_edge_covers_each_pixel_once_in_every_winding(offset, device):
+def test_a_shared_edge_covers_each_pixel_once_in_every_winding(offset, device, either_way):
     low, high = (2.5 + offset) / 16 - 1, (28.5 + offset) / 16 - 1
     pos = scenes.flat([(low, low), (high, low), (high, high), (low, high)], device)
     for first, second in itertools.product([(0, 1, 2), (2, 1, 0), (1, 2, 0)], [(0, 2, 3), (3, 2, 0)]):
@@ -100,7 +130,7 @@ def test_a_shared_edge_covers_each_pixel_once_in_every_winding(offset, device):
 
 
 @pytest.mark.parametrize("size", [1.5, 30.0, 1e4, 1e9, 1e20, 1e37])
-def test_a_fan_of_any_size_is_watertight_and_finite(size, device):
+def test_a_fan_of_any_size_is_watertight_and_finite(size, device, either_way):
     angle = torch.arange(9) * (2 * torch.pi / 9) + 0.1
     rim = torch.stack([angle.cos(), angle.sin()], 1) * size * (1.1 + torch.rand(9, 1))
     pos = scenes.flat([(0.13, -0.21), *rim.tolist()], device).requires_grad_()
@@ -112,11 +142,11 @@ def test_a_fan_of_any_size_is_watertight_and_finite(size, device):
 
 
 @pytest.mark.parametrize("size", [3.0, 1e6, 1e30])
-def test_a_huge_quad_with_no_vertex_on_screen_is_watertight(size, device):
+def test_a_huge_quad_with_no_vertex_on_screen_is_watertight(size, device, either_way):
     assert (times_covered(*scenes.quad(device, size), (33, 47)) == 1).all()
 
 
-def test_a_closed_mesh_seen_from_inside_leaves_no_gap(fast_device):
+def test_a_closed_mesh_seen_from_inside_leaves_no_gap(fast_device, either_way):
     vertices, tri = shapes.torus(40, 24)
     views = shapes.look_at_origin(torch.arange(16) * 0.41, 0.3, 0.0)
     pos = shapes.transform(vertices - torch.tensor([0.7, 0, 0]), shapes.perspective(0.3, 1, 1e-3, 9) @ views)
@@ -132,21 +162,21 @@ def test_every_face_of_a_sphere_is_seen_from_one_of_100_views(device):
 
 
 @pytest.mark.parametrize("scale", [1e-25, 1e25])
-def test_the_scale_of_clip_space_does_not_matter(scale, device):
+def test_the_scale_of_clip_space_does_not_matter(scale, device, either_way):
     pos, tri = scenes.torus(device)
     scaled = pos * 2.0 ** round(np.log2(scale))
     for got, want in zip(mesh.rasterize(scaled, tri, (30, 30)), mesh.rasterize(pos, tri, (30, 30)), strict=True):
         torch.testing.assert_close(got, want)
 
 
-def test_a_later_copy_of_a_triangle_wins_in_any_vertex_order(device):
+def test_a_later_copy_of_a_triangle_wins_in_any_vertex_order(device, either_way):
     pos, tri = scenes.soup(device)
     single = ids_of(pos, tri, (48, 48))
     for order in ([0, 1, 2], [1, 2, 0], [2, 1, 0]):
         assert torch.equal(ids_of(pos, torch.cat([tri, tri[:, order]]), (48, 48)), single + len(tri) * (single > 0))
 
 
-def test_bad_triangles_change_nothing_and_get_no_gradient(device):
+def test_bad_triangles_change_nothing_and_get_no_gradient(device, either_way):
     pos, tri = scenes.torus(device, views=1)
     count, nan, inf = pos.shape[1], float("nan"), float("inf")
     bad = [[nan, 0, 0, 1], [0, inf, 0, 1], [0, 0, nan, 1], [0, 0, 0, inf], [0, 0, -inf, 1], [0, 0, 0, 0]]
@@ -163,7 +193,7 @@ def test_bad_triangles_change_nothing_and_get_no_gradient(device):
     assert spoiled.grad.isfinite().all() and not spoiled.grad[:, count:].any()
 
 
-def test_a_triangle_that_only_rounding_gives_area_has_finite_outputs(device):
+def test_a_triangle_that_only_rounding_gives_area_has_finite_outputs(device, either_way):
     steps = torch.arange(60.0)[:, None, None] / 2048
     xy = torch.tensor([[-0.8125, -0.40625], [-0.09375, -0.046875], [0.5, 0.25]]) + steps * torch.tensor([1, 3])
     pos = scenes.flat(xy.view(-1, 2).tolist(), device).requires_grad_()
@@ -173,14 +203,50 @@ def test_a_triangle_that_only_rounding_gives_area_has_finite_outputs(device):
     assert rast.isfinite().all() and rast_db.isfinite().all() and pos.grad.isfinite().all()
 
 
-def test_work_split_into_passes_gives_the_same_image(device, monkeypatch):
-    pos, tri = scenes.torus(device, views=3, distance=1.3)
-    whole = ids_of(pos, tri, (100, 100))
-    monkeypatch.setattr("any3d.mesh.visibility._MAX_ITEMS_PER_PASS", 100)
-    OPS["rasterize"].cache_clear()
-    in_passes = ids_of(pos, tri, (100, 100))
-    OPS["rasterize"].cache_clear()
-    assert torch.equal(in_passes, whole)
+def test_work_split_into_passes_gives_the_same_image(device):
+    scene = *scenes.torus(device, views=3, distance=1.3), (100, 100)
+    in_passes = drawn_with(BY_TRIANGLES | {"visibility._MAX_ITEMS_PER_PASS": 100}, ids_of, *scene)
+    assert torch.equal(in_passes, ids_of(*scene))
+
+
+def hostile_scene(device):
+    pos, tri = scenes.soup(device, count=300, size=2.0)
+    return torch.where(torch.rand_like(pos) < 0.2, scenes.hostile(*pos.shape, device=device), pos), tri - 3
+
+
+def two_layers(*scene):
+    with mesh.DepthPeeler(*scene) as peeler:
+        return *mesh.rasterize(*scene), *peeler.rasterize_next_layer(), *peeler.rasterize_next_layer()
+
+
+@pytest.mark.parametrize("scene", [*SCENES, "hostile", "ranges", "crowded"])
+def test_drawing_by_regions_and_by_triangles_give_the_same_layers(scene, device):
+    resolution, ranges = (70, 45), None
+    if scene == "ranges":
+        (pos,), tri = scenes.torus(device, views=1)
+        ranges = torch.tensor([[0, 224], [50, 31], [224, 0], [190, 2**31 - 1], [999, 5]])
+    elif scene == "crowded":  # as many triangles and vertices as a region has room for
+        (pos, tri), resolution = scenes.soup(device, count=8192, size=0.1), (33, 20)
+        pos, tri = pos[:, :16384], tri % 16384
+    else:
+        pos, tri = (SCENES | {"hostile": hostile_scene})[scene](device)
+    got, want = (drawn_with(way, two_layers, pos, tri, resolution, ranges) for way in (BY_REGIONS, BY_TRIANGLES))
+    assert want[4][..., 3].any()
+    assert all(map(torch.equal, got, want))
+
+
+@pytest.mark.parametrize("past", ["items_per_image", "vertices", "width", "height"])
+def test_regions_take_no_more_than_their_kernel_has_room_for(past):
+    most = {"items_per_image": 8192, "vertices": 16384, "width": 2000, "height": 2000, "triangles": 9000}
+    with planning(BY_REGIONS):
+        assert plan_regions(torch.device("cpu"), 1, **most) is not None
+        assert plan_regions(torch.device("cpu"), 1, **most | {past: most[past] + 1}) is None
+
+
+@pytest.mark.parametrize("resolution", [(2000, 2000), (1, 2000), (2001, 40)])
+def test_regions_draw_the_longest_edges_exactly(resolution, gpu):
+    scene = *scenes.soup(gpu, size=3.0), resolution
+    assert torch.equal(drawn_with(BY_REGIONS, ids_of, *scene), drawn_with(BY_TRIANGLES, ids_of, *scene))
 
 
 def test_thousands_of_large_triangles_equal_the_depth_merge_of_their_chunks(fast_device):
@@ -210,7 +276,7 @@ def test_ids_above_2_to_the_24_survive_every_op(fast_device):
     torch.testing.assert_close(large, small)
 
 
-def test_peeling_yields_each_surface_once_from_front_to_back(device):
+def test_peeling_yields_each_surface_once_from_front_to_back(device, either_way):
     quads = [scenes.quad(device, half, z) for half, z in [(0.5, 0.5), (3.0, -0.5), (0.25, 0.0), (0.25, 0.0)]]
     pos, tri = torch.cat([q[0] for q in quads], 1), torch.cat([q[1] + 4 * i for i, q in enumerate(quads)])
     with mesh.DepthPeeler(pos, tri, (32, 32)) as peeler:
@@ -240,7 +306,7 @@ def test_resolution_may_be_any_pair_of_integers(resolution):
 
 
 @pytest.mark.parametrize("size", [2000, 2001, 3000])
-def test_the_largest_triangles_of_either_edge_arithmetic_tile_the_image(size, fast_device):
+def test_the_largest_triangles_of_either_edge_arithmetic_tile_the_image(size, fast_device, either_way):
     pos = torch.tensor([[[-1.0, -1, 0, 1], [1, -1, 0, 1], [1, 1, 0, 1], [-1, 1, 0, 1]]], device=fast_device)
     ids = mesh.rasterize(pos, torch.tensor([[0, 1, 2], [0, 2, 3]], device=fast_device), (size, size))[0][0, ..., 3]
     ones = torch.ones_like(ids)

@@ -43,6 +43,7 @@ template <class Wide> struct Edge {
   int per_x, per_y;
   Wide at_corner;
 
+  Edge() = default;
   DEVICE Edge(Point from, Point to, Box box) : per_x(from.y - to.y), per_y(to.x - from.x) {
     const bool excludes_line = per_x < 0 || (per_x == 0 && per_y < 0);
     const Wide exact = (Wide)per_x * (box.left * SUBPIXELS - from.x) + (Wide)per_y * (box.bottom * SUBPIXELS - from.y);
@@ -62,6 +63,7 @@ struct DepthPlane {
   Point origin;
   float per_x, per_y;
 
+  DepthPlane() = default;
   DEVICE DepthPlane(Point a, Point b, Point c) : origin(a) {
     const float bx = b.x - a.x, by = b.y - a.y, bz = b.z - a.z, cx = c.x - a.x, cy = c.y - a.y, cz = c.z - a.z;
     const float reciprocal = 1.f / (float)twice_area(a, b, c);
@@ -88,6 +90,7 @@ DEVICE bool put_in_order(Point& a, Point& b, Point& c) {
 template <class Wide> struct Coverage {
   Edge<Wide> ab, bc, ca;
 
+  Coverage() = default;
   DEVICE Coverage(Point a, Point b, Point c, Box box) : ab(a, b, box), bc(b, c, box), ca(c, a, box) {}
   DEVICE bool covers(int x, int y) const { return (ab.at(x, y) | bc.at(x, y) | ca.at(x, y)) >= 0; }
 

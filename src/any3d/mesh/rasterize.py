@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from any3d.mesh.inputs import MAX_EXTENT, check_mesh, is_narrow
-from any3d.mesh.visibility import Drawing, count_tiles, plan_drawing
+from any3d.mesh.regions import plan_regions
+from any3d.mesh.visibility import count_tiles, plan_drawing
 from any3d.op import Op, Zeros, arguments, indices, long_indices, op, output, trained
 from any3d.op.arguments import read_resolution, shape_error
 from any3d.runtime import Program, allocator, upload
@@ -114,24 +115,45 @@ class Rasterize(Op):
         }
         self.image = {"vertices_per_image": 0 if self.has_ranges else self.vertices, "pixels": self.pixels}
         self.defines = {"NARROW": is_narrow(*self.shapes.values(), self.batch * self.triangles)}
-        self.resolve = _FORWARD.kernel("rasterize_resolve", self.device, **self.defines).bind(
-            self.pixels, **self.scene, **self.image
-        )
         self.new_image = allocator(self.shapes["rast"], torch.float32, self.device)
-        self.drawings: dict[int, Drawing] = {}
+        self.drawings: dict[int, Callable[..., dict[str, Any]]] = {}
 
     def forward(self, pos: Tensor, tri: Tensor, ranges: Tensor | None, peeled: Tensor | None) -> dict[str, Any]:
         ranges, longest = self.read_ranges(ranges) if self.has_ranges else (None, self.triangles)
-        if (drawing := self.drawings.get(longest)) is None:
-            drawing = plan_drawing(_FORWARD, _OP, self.device, self.batch, longest, self.defines, **self.scene)
-            self.drawings = {longest: drawing}
-        new_cells, launches = drawing
-        cells = new_cells()
-        for draw in launches:
-            draw(pos, tri, ranges, peeled, cells)
-        rast, rast_db = self.new_image(), self.new_image()  # only now, so that the GPU draws meanwhile
-        self.resolve(pos, tri, cells, rast, rast_db)
-        return {"rast": rast, "rast_db": rast_db, "cells": cells[: self.pixels] if self.peels else None}
+        if (draw := self.drawings.get(longest)) is None:
+            draw = self.plan_by_regions(longest) or self.plan_by_triangles(longest)
+            self.drawings = {longest: draw}
+        return draw(pos, tri, ranges, peeled)
+
+    def plan_by_regions(self, longest: int) -> Callable[..., dict[str, Any]] | None:
+        launch = plan_regions(self.device, self.batch, longest, **self.scene) if self.defines["NARROW"] else None
+        if launch is None:
+            return None
+        new_image, peels, new_cells = self.new_image, self.peels, allocator((self.pixels,), torch.int64, self.device)
+
+        def draw(pos: Tensor, tri: Tensor, ranges: Tensor | None, peeled: Tensor | None) -> dict[str, Any]:
+            rast, rast_db, cells = new_image(), new_image(), new_cells() if peels else None
+            launch(pos, tri, ranges, peeled, cells, rast, rast_db)
+            return {"rast": rast, "rast_db": rast_db, "cells": cells}
+
+        return draw
+
+    def plan_by_triangles(self, longest: int) -> Callable[..., dict[str, Any]]:
+        new_cells, launches = plan_drawing(_FORWARD, _OP, self.device, self.batch, longest, self.defines, **self.scene)
+        resolve = _FORWARD.kernel("rasterize_resolve", self.device, **self.defines).bind(
+            self.pixels, **self.scene, **self.image
+        )
+        new_image, peels, pixels = self.new_image, self.peels, self.pixels
+
+        def draw(pos: Tensor, tri: Tensor, ranges: Tensor | None, peeled: Tensor | None) -> dict[str, Any]:
+            cells = new_cells()
+            for launch in launches:
+                launch(pos, tri, ranges, peeled, cells)
+            rast, rast_db = new_image(), new_image()  # only now, so that the GPU draws meanwhile
+            resolve(pos, tri, cells, rast, rast_db)
+            return {"rast": rast, "rast_db": rast_db, "cells": cells[:pixels] if peels else None}
+
+        return draw
 
     def read_ranges(self, ranges: Any) -> tuple[Tensor, int]:
         """`ranges` on the device, and a bound on their lengths."""

@@ -1,5 +1,7 @@
 // What the visibility buffer works on, under any rules of sampling.
 
+constexpr int NARROW_SIDE = 2000;  // up to this many pixels, an edge function fits 32 bits, which is faster
+
 struct Triangle {
   Offset image;
   int index;

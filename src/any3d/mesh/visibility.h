@@ -6,36 +6,13 @@
 // The rules of sampling are what the including file has defined: the names of coverage.h, and Layer, admit, reach,
 // ClipSpace and prepare_polygon. Each set of rules is therefore compiled by itself, and pays for no other.
 
-constexpr int NARROW_SIDE = 2000;  // up to this many pixels, an edge function fits 32 bits, which is faster
+#include "scene.h"
+
 constexpr int TILE_WIDTH = 8, TILE_HEIGHT = 8;  // visibility.py knows these, and TILE_BITS
 // A queue entry is (item, tiles queued before it), and the tally is (entries, tiles). One atomic add on the tally
 // reserves both, which leaves the entries sorted by tile.
 constexpr int TILE_BITS = 40;
 constexpr u64 TILE_MASK = (1ull << TILE_BITS) - 1;
-
-// An item is one triangle in one image.
-struct Scene {
-  const float4* pos;
-  Mesh mesh;
-  const int2* ranges;  // null in instanced mode
-  int items_per_image;
-
-  // False if nothing of the item can be visible.
-  DEVICE bool find(Offset item, Triangle& t) const {
-    t.image = quotient(item, items_per_image);
-    i64 index = item - t.image * items_per_image;
-    if (ranges) {
-      const int2 range = ranges[t.image];
-      if (index >= range.y) return false;
-      index += range.x;
-    }
-    Corners corners;
-    if (index >= mesh.triangles || !mesh.find((int)index, corners)) return false;
-    const float4* vertices = ranges ? pos : pos + t.image * mesh.vertices;
-    t.index = (int)index, t.a = vertices[corners.a], t.b = vertices[corners.b], t.c = vertices[corners.c];
-    return admit(t);
-  }
-};
 
 // The aligned tiles that a box touches, numbered row by row.
 struct Tiles {

@@ -1,9 +1,11 @@
 """`rasterize` in two halves: which triangle is visible, and the outputs given that."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from any3d.mesh.rasterize import Rasterize, RasterizeAsNvdiffrast
+from any3d.mesh.regions import MOST_TRIANGLES
 from any3d.mesh.twins.scene import RESOLUTION, torus_scene
 from any3d.op.cases import Sample, case
 
@@ -76,14 +78,18 @@ def rasterized_scene() -> tuple[Tensor, Tensor, Tensor, Tensor]:
 
 @case(RasterizeAsNvdiffrast)
 def _recorded_case() -> Sample:
-    return _case(is_exact=False)
+    """Both ops draw alike, so this one checks the way by regions and the other the way by triangles."""
+    return _case(is_exact=False, padding=0)
 
 
 @case(Rasterize)
-def _case(is_exact: bool = True) -> Sample:
-    """From afar the triangles are small. From inside the torus's hole they are large and clipped."""
+def _case(is_exact: bool = True, padding: int = MOST_TRIANGLES) -> Sample:
+    """From afar the triangles are small. From inside the torus's hole they are large and clipped.
+
+    `padding` triangles with bad indices follow them.
+    """
     (far, tri), (near, _) = torus_scene(), torus_scene(0.6)
-    pos, shown = torch.cat([far, near]), []
+    pos, shown = torch.stack([far[0], near[1]]), []
 
     def view(rast: Tensor, rast_db: Tensor, cells: None) -> tuple[Tensor, Tensor]:
         shown.append(rast[..., 3].detach().cpu())
@@ -97,4 +103,4 @@ def _case(is_exact: bool = True) -> Sample:
         return rast[..., :3], rast_db
 
     settings = {"height": RESOLUTION[0], "width": RESOLUTION[1], "grad_db": True, "peels": False}
-    return Sample({"pos": pos, "tri": tri, **settings}, twin, view)
+    return Sample({"pos": pos, "tri": F.pad(tri, (0, 0, 0, padding), value=-1), **settings}, twin, view)
