@@ -13,6 +13,7 @@
 #pragma any3d variant "DEGREE=3 STORED=16 IS_SPLIT=1"
 #pragma any3d variant "DEGREE=4 STORED=25 IS_SPLIT=0"
 
+#include "color.h"
 #include "dual.h"
 #include "floats.h"
 #include "pose.h"
@@ -25,7 +26,7 @@ constexpr int CHUNK = ROW % 4 == 0 && !IS_SPLIT ? 4 : 1, CHUNKS = (3 * BASES + C
 
 // Calls use(k, the value of basis function k) for a unit direction, with the signs that splat files use.
 template <class T, class Use> DEVICE void for_each_basis(Point<T> d, Use use) {
-  use(0, T(0.28209479177f));
+  use(0, T(CONSTANT_BASIS));
   if (DEGREE < 1) return;
   use(1, -0.48860251190f * d.y), use(2, 0.48860251190f * d.z), use(3, -0.48860251190f * d.x);
   if (DEGREE < 2) return;
@@ -82,10 +83,6 @@ struct Direction {
   }
 };
 
-// A clamped channel is -0, which tells it from one that is exactly 0 and still has a gradient. NaN and Inf stay.
-DEVICE float to_color(float value) { return value + 0.5f < 0.f && is_finite(value) ? -0.f : value + 0.5f; }
-DEVICE float unless_clamped(float grad, float color) { return __float_as_uint(color) >> 31 ? 0.f : grad; }
-
 // Gives zeros where `radii`, unless it is null, is zero.
 KERNEL harmonics_forward(const float* __restrict__ means, const float* __restrict__ coefficients,
                          const float* __restrict__ further, const float* __restrict__ eyes,
@@ -98,7 +95,7 @@ KERNEL harmonics_forward(const float* __restrict__ means, const float* __restric
     const Coefficients own(coefficients, further, i);
     for_each_basis(plain(Direction(means, eyes, viewmats, i, image).unit),
                    [&](int k, float basis) { sum = sum + own.of_basis(k) * basis; });
-    if (is_color) sum = {to_color(sum.x), to_color(sum.y), to_color(sum.z)};
+    if (is_color) sum = to_color(sum);
   }
   store_vec3(colors, index, sum);
 }
@@ -147,8 +144,7 @@ KERNEL harmonics_backward(const float* __restrict__ means, const float* __restri
     Vec3 g = {}, grad_offset = {};
     if (n < count && (!radii || radii[index].x)) {
       g = load_vec3(grad_colors, index);
-      const Vec3 color = colors ? load_vec3(colors, index) : Vec3{};
-      g = {unless_clamped(g.x, color.x), unless_clamped(g.y, color.y), unless_clamped(g.z, color.z)};
+      if (colors) g = unless_clamped(g, load_vec3(colors, index));
     }
     own[BASES] = g.x, own[BASES + 1] = g.y, own[BASES + 2] = g.z;
     if (g.x != 0.f || g.y != 0.f || g.z != 0.f) {

@@ -12,6 +12,7 @@
 #pragma any3d variant "MODEL=INRIA COMPENSATION=MIP"
 #pragma any3d variant "MODEL=INRIA COMPENSATION=FLOORED"
 
+#include "color.h"
 #include "lens.h"
 #include "pose.h"
 #include "reach.h"
@@ -100,13 +101,15 @@ DEVICE int2 radii_of(float2 mean, Flat flat, float opacity, float radius_clip, i
 
 // Either `covars` is null, or `quats` and `scales` are. Without `opacities` all are 1, and the radii are the widest.
 // With `keeps_opacity_apart`, the opacities decide the radii, but `shapes` gets the compensation alone.
+// `constants` is null, or the only harmonic of each Gaussian, whose `colors` then need no launch of their own.
 KERNEL project_forward(const float* __restrict__ means, const float4* __restrict__ quats,
                        const float* __restrict__ scales, const float* __restrict__ covars,
                        const float* __restrict__ opacities, const float* __restrict__ viewmats,
-                       const float* __restrict__ lenses, int2* __restrict__ radii, float2* __restrict__ means2d,
-                       float* __restrict__ depths, float4* __restrict__ shapes, int scenes, int cameras, int count,
-                       int width, int height, float blur, float scale_factor, float tan_x, float tan_y,
-                       bool keeps_opacity_apart, bool is_raw, float near, float far, float radius_clip) {
+                       const float* __restrict__ lenses, const float* __restrict__ constants, int2* __restrict__ radii,
+                       float2* __restrict__ means2d, float* __restrict__ depths, float4* __restrict__ shapes,
+                       float* __restrict__ colors, int scenes, int cameras, int count, int width, int height,
+                       float blur, float scale_factor, float tan_x, float tan_y, bool keeps_opacity_apart, bool is_raw,
+                       float near, float far, float radius_clip) {
   if (thread_index() >= (i64)scenes * cameras * count) return;
   const int index = thread_index(), image = index / count, i = image / cameras * count + index % count;
   const Camera camera(viewmats, lenses, image, width, height, tan_x, tan_y);
@@ -140,6 +143,7 @@ KERNEL project_forward(const float* __restrict__ means, const float4* __restrict
   depths[index] = visible ? point.z : 0.f;
   shapes[index] =
       make_float4(visible ? shape.x : 0.f, visible ? shape.y : 0.f, visible ? shape.z : 0.f, visible ? shape.w : 0.f);
+  if (constants) store_vec3(colors, index, visible ? constant_color(load_vec3(constants, i)) : Vec3{});
 }
 
 // The gradient of the blurred covariance, given those of the conic and of the two determinants.
@@ -163,20 +167,28 @@ DEVICE void set_row(float* row, Vec3 rotation, float shift) {
   row[0] = rotation.x, row[1] = rotation.y, row[2] = rotation.z, row[3] = shift;
 }
 
+// The gradient of a Gaussian's only harmonic, whose splat in the first camera is `first`.
+DEVICE Vec3 constant_gradient(const int2* radii, const float* colors, const float* grad_colors, i64 first, int cameras,
+                              int count) {
+  Vec3 sum = {};
+  for (i64 index = first; index < first + (i64)cameras * count; index += count)
+    if (radii[index].x) sum = sum + unless_clamped(load_vec3(grad_colors, index), load_vec3(colors, index));
+  return sum * CONSTANT_BASIS;
+}
+
 // A thread sums one Gaussian's gradient over the cameras, so only those of the poses need atomics. A block stays within
 // one scene. The incoming gradients, `grad_viewmats` and `grad_probe` may be null. `grad_means` is added to if
-// `continues_means`.
-KERNEL project_backward(const float* __restrict__ means, const float4* __restrict__ quats,
-                        const float* __restrict__ scales, const float* __restrict__ covars,
-                        const float* __restrict__ opacities, const float* __restrict__ viewmats,
-                        const float* __restrict__ lenses, const int2* __restrict__ radii,
-                        const float2* __restrict__ grad_means2d, const float* __restrict__ grad_depths,
-                        const float4* __restrict__ grad_shapes, float* __restrict__ grad_means,
-                        float4* __restrict__ grad_quats, float* __restrict__ grad_scales,
-                        float* __restrict__ grad_covars, float* __restrict__ grad_opacities,
-                        FloatSum* __restrict__ grad_viewmats, float* __restrict__ grad_probe, int scenes, int cameras,
-                        int count, int width, int height, float blur, float scale_factor, float tan_x, float tan_y,
-                        bool keeps_opacity_apart, bool is_raw, bool continues_means) {
+// `continues_means`. `colors` and their gradient are read only if there is a `grad_constants`.
+KERNEL project_backward(
+    const float* __restrict__ means, const float4* __restrict__ quats, const float* __restrict__ scales,
+    const float* __restrict__ covars, const float* __restrict__ opacities, const float* __restrict__ viewmats,
+    const float* __restrict__ lenses, const int2* __restrict__ radii, const float* __restrict__ colors,
+    const float2* __restrict__ grad_means2d, const float* __restrict__ grad_depths,
+    const float4* __restrict__ grad_shapes, const float* __restrict__ grad_colors, float* __restrict__ grad_means,
+    float4* __restrict__ grad_quats, float* __restrict__ grad_scales, float* __restrict__ grad_covars,
+    float* __restrict__ grad_opacities, FloatSum* __restrict__ grad_viewmats, float* __restrict__ grad_probe,
+    float* __restrict__ grad_constants, int scenes, int cameras, int count, int width, int height, float blur,
+    float scale_factor, float tan_x, float tan_y, bool keeps_opacity_apart, bool is_raw, bool continues_means) {
   const i64 padded = ((i64)count + BLOCK - 1) / BLOCK * BLOCK, scene = thread_index() / padded,
             n = thread_index() % padded;
   if (scene >= scenes) return;
@@ -229,6 +241,9 @@ KERNEL project_backward(const float* __restrict__ means, const float4* __restric
   }
   if (n >= count) return;
 
+  if (grad_constants)
+    store_vec3(grad_constants, i,
+               constant_gradient(radii, colors, grad_colors, scene * cameras * count + n, cameras, count));
   store_vec3(grad_means, i, continues_means ? load_vec3(grad_means, i) + grad_mean : grad_mean);
   if (grad_opacities) grad_opacities[i] = grad_opacity;
   if (grad_probe) store_vec3(grad_probe, i, probed);

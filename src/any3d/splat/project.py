@@ -1,6 +1,7 @@
 """Gaussians to splats: where each lies in each image, and with what shape and colour."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -248,12 +249,15 @@ class Project(Op):
         culling = {"near": self.near, "far": self.far, "radius_clip": self.radius_clip}
         self.ahead = ahead.bind(scenes * self.cameras * self.N, **counts, **lens, **size, **culling)
         self.back = back.bind(scenes * -(-self.N // back.block) * back.block, **counts, **lens, **size)
-        if self.has_colors:
+        self.is_constant = self.has_colors and self.whole[-2] == 1  # such colours are left to the projection
+        self.is_shaded = self.has_colors and not self.is_constant
+        if self.is_shaded:
             self.shade, self.shade_back = bind_harmonics(
                 self.device, self.degree, self.whole[-2], **counts, is_color=True, is_split=self.whole != self.stored
             )
+        if self.has_colors:
             parts = [name for name in ("coefficients", "further") if name in self.shapes]
-            self.new_grads = {
+            self.new_grads: dict[str, Callable[[], Tensor]] = {
                 name: allocator(self.shapes[name], torch.float32, self.device, not self.cameras) for name in parts
             }
 
@@ -275,8 +279,11 @@ class Project(Op):
         shapes: Tensor,
         colors: Tensor | None,
     ) -> None:
-        self.ahead(means, quats, scales, covars, opacities, viewmats, Ks, radii, means2d, depths, shapes)
-        if self.has_colors:
+        constants = coefficients if self.is_constant else None
+        self.ahead(
+            means, quats, scales, covars, opacities, viewmats, Ks, constants, radii, means2d, depths, shapes, colors
+        )
+        if self.is_shaded:
             self.shade(means, coefficients, further, eyes, viewmats, radii, colors)
 
     def backward(
@@ -306,16 +313,16 @@ class Project(Op):
         grad_eyes: Zeros | None,
         grad_probe: Tensor | None,
     ) -> dict[str, Tensor]:
-        made: dict[str, Tensor] = {}
+        made = {} if grad_colors is None else {name: new() for name, new in self.new_grads.items()}
         turns = grad_colors is not None and self.degree > 0  # whether the colour depends on the direction
-        if grad_colors is not None:
-            made = {name: new() for name, new in self.new_grads.items()}
+        if made and self.is_shaded:
             seen, parts = (
                 (means, coefficients, further, eyes, viewmats, radii, colors),
                 map(made.get, ("coefficients", "further")),
             )
             self.shade_back(*seen, grad_colors, grad_means if turns else None, *parts, grad_eyes)
-        inputs = means, quats, scales, covars, opacities, viewmats, Ks, radii
+        inputs = means, quats, scales, covars, opacities, viewmats, Ks, radii, colors
+        incoming = grad_means2d, grad_depths, grad_shapes, grad_colors
         gradients = grad_means, grad_quats, grad_scales, grad_covars, grad_opacities, grad_viewmats, grad_probe
-        self.back(*inputs, grad_means2d, grad_depths, grad_shapes, *gradients, continues_means=turns)
+        self.back(*inputs, *incoming, *gradients, made.get("coefficients") if self.is_constant else None, turns)
         return made

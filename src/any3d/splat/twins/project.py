@@ -93,16 +93,22 @@ def _lens_case() -> Sample:
     return Sample(tensors | {"width": SIZE[0], "height": SIZE[1], "camera_model": "pinhole"}, lens)
 
 
+@case(Project, "one harmonic")
+def _constant_case() -> Sample:
+    return _project_case(degree=0, stored=1)
+
+
 @case(Project)
-def _project_case() -> Sample:
+def _project_case(degree: int = 3, stored: int | None = None) -> Sample:
     names = "means", "quats", "scales", "opacities", "coefficients", "viewmats", "Ks"
     tensors = dict(zip(names, random_scene(150), strict=True))
+    tensors["coefficients"] = tensors["coefficients"][:, :stored]
     tensors["eyes"] = tensors["viewmats"].inverse()[:, :3, 3].contiguous()
-    settings = {"width": SIZE[0], "height": SIZE[1], "degree": 3, "near": 0.5}
+    settings = {"width": SIZE[0], "height": SIZE[1], "degree": degree, "near": 0.5}
 
     def twin(**given: Tensor) -> tuple[Tensor | None, ...]:
         scene: list[Any] = [*(given[name] for name in names), *SIZE]
-        return project(*scene, sh_degree=3, near=0.5, eyes=given["eyes"])[1:]
+        return project(*scene, sh_degree=degree, near=0.5, eyes=given["eyes"])[1:]
 
     return Sample(tensors | settings, twin, lambda radii, *others: others)
 
