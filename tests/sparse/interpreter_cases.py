@@ -45,6 +45,12 @@ def test_a_submanifold_layer(dtype, channels):
     assert error_against_twin(neighbours, inputs, submanifold_links(neighbours)) < TOLERANCE[dtype]
 
 
+def test_one_layer_takes_any_number_of_rows_in_turn():
+    for rows in (140, 1, 700, 140):
+        neighbours, inputs = layer(CPU, rows, (900,), (16, 24), torch.float16)
+        assert error_against_twin(neighbours, inputs, submanifold_links(neighbours)) < 1e-3
+
+
 def test_a_strided_layer_and_its_inverse():
     sites = layer(CPU, 140, (11, 12))[0].source
     down = sparse.strided(sites, 2, 3)

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from any3d import sparse
 from any3d.checking import relative_error, worst_twin_error
 from any3d.sparse import gather_mm, twins
-from any3d.sparse.sum_rows import sum_rows
+from any3d.sparse.sum_rows import plan_sum_rows
 from any3d.sparse.twins import random_indices
 from scenes import large
 
@@ -298,4 +298,5 @@ def test_the_bias_of_a_tall_layer_gets_the_sum_of_every_row(dtype, fast_device):
 @pytest.mark.parametrize("rows", [0, 1, 17, 128, 129, 20_000])
 def test_rows_are_summed_in_full_precision(fast_device, dtype, rows):
     matrix = torch.rand(rows, 5, device=fast_device).to(dtype)
-    torch.testing.assert_close(sum_rows(matrix, dtype), matrix.double().sum(0).to(dtype))
+    sum_rows = plan_sum_rows(matrix.shape[1:], dtype, dtype, fast_device)
+    torch.testing.assert_close(sum_rows(matrix), matrix.double().sum(0).to(dtype))

@@ -1,4 +1,4 @@
-"""Small helpers for programs that build on `Program` themselves. Our own ops use `allocator` and their plans."""
+"""Small helpers for programs that build on `Program` themselves. Of these, our own ops need only `planner`."""
 
 import functools
 from collections.abc import Callable

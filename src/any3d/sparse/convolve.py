@@ -10,7 +10,7 @@ from any3d.sparse import direct, gather_mm, implicit_gemm
 from any3d.sparse.inputs import check_features, in_one_dtype
 from any3d.sparse.links import Links
 from any3d.sparse.neighbours import Neighbours
-from any3d.sparse.sum_rows import sum_rows
+from any3d.sparse.sum_rows import plan_sum_rows
 
 _OP = "convolve"
 
@@ -71,10 +71,6 @@ def _without_triton(features: Tensor, weight: Tensor, bias: Tensor | None, links
     return (direct if direct.suits(features, weight) else gather_mm).convolve(features, weight, bias, links, mirrored)
 
 
-def _has_work(weight: Tensor, neighbours: Neighbours) -> bool:
-    return bool(weight.numel() and neighbours.source.count and neighbours.target.count)
-
-
 @op(
     _OP,
     features=any_floats("rows inputs"),
@@ -85,12 +81,19 @@ def _has_work(weight: Tensor, neighbours: Neighbours) -> bool:
     returns={"out": output("?rows outputs", "features")},
 )
 class Convolve(Op):
+    def plan(self) -> None:
+        shape, dtype = self.shapes["weight"], self.dtypes["weight"]
+        self.forward_product = implicit_gemm.plan_convolve(shape, dtype, self.device, self.tf32, False)
+        self.features_product = implicit_gemm.plan_convolve(shape, dtype, self.device, self.tf32, True)
+        self.weight_product = implicit_gemm.plan_weight_gradient(shape, dtype, self.device, self.tf32)
+        self.sum_rows = plan_sum_rows(shape[:1], dtype, dtype, self.device)
+        self.is_empty = not self.rows * shape.numel()
+
     def forward(
         self, features: Tensor, weight: Tensor, bias: Tensor | None, neighbours: Neighbours
     ) -> dict[str, Tensor]:
-        links, out = neighbours.forward, None
-        if _has_work(weight, neighbours):
-            out = implicit_gemm.convolve(features, weight, bias, links, self.tf32, False, False)
+        links = neighbours.forward
+        out = self.forward_product(features, weight, bias, links, False) if self.has_work(links) else None
         return {"out": _without_triton(features, _by_tap(weight), bias, links, False) if out is None else out}
 
     def backward(
@@ -99,27 +102,24 @@ class Convolve(Op):
         gradients = {}
         # The weights come first, so that their partial sums are freed before the largest gradient is made.
         if grad_out is not None and "weight" in wanted:
-            gradients["weight"] = _weight_gradient(features, grad_out, weight, neighbours, self.tf32)
+            gradients["weight"] = self.weight_gradient(features, grad_out, neighbours.forward)
         if grad_out is not None and "bias" in wanted:
-            gradients["bias"] = sum_rows(grad_out, grad_out.dtype)
+            gradients["bias"] = self.sum_rows(grad_out)
         if grad_out is not None and "features" in wanted:
-            gradients["features"] = _features_gradient(grad_out, weight, neighbours, self.tf32)
+            gradients["features"] = self.features_gradient(grad_out, weight, neighbours)
         return gradients
 
+    def has_work(self, links: Links) -> bool:
+        return links.rows > 0 and not self.is_empty
 
-def _features_gradient(grad: Tensor, weight: Tensor, neighbours: Neighbours, tf32: bool) -> Tensor:
-    """A convolution along the reversed links, with the weights transposed."""
-    source, target, _, forward, backward, mirrored = neighbours
-    if source.has_duplicates or target.has_duplicates or not _has_work(weight, neighbours):
-        return gather_mm.scatter_gradient(grad, _by_tap(weight), forward, source.count)
-    out = implicit_gemm.convolve(grad, weight, None, backward, tf32, True, mirrored)
-    return _without_triton(grad, _by_tap(weight).mT, None, backward, mirrored) if out is None else out
+    def features_gradient(self, grad: Tensor, weight: Tensor, neighbours: Neighbours) -> Tensor:
+        """A convolution along the reversed links, with the weights transposed."""
+        source, target, _, forward, backward, mirrored = neighbours
+        if source.has_duplicates or target.has_duplicates or not self.has_work(forward):
+            return gather_mm.scatter_gradient(grad, _by_tap(weight), forward, source.count)
+        out = self.features_product(grad, weight, None, backward, mirrored)
+        return _without_triton(grad, _by_tap(weight).mT, None, backward, mirrored) if out is None else out
 
-
-def _weight_gradient(features: Tensor, grad: Tensor, weight: Tensor, neighbours: Neighbours, tf32: bool) -> Tensor:
-    out = (
-        implicit_gemm.weight_gradient(features, grad, neighbours.forward, tf32)
-        if _has_work(weight, neighbours)
-        else None
-    )
-    return (gather_mm.weight_gradient(features, grad, neighbours.forward) if out is None else out).view(weight.shape)
+    def weight_gradient(self, features: Tensor, grad: Tensor, links: Links) -> Tensor:
+        out = self.weight_product(features, grad, links) if self.has_work(links) else None
+        return gather_mm.weight_gradient(features, grad, links).view(self.shapes["weight"]) if out is None else out

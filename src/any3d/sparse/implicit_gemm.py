@@ -10,12 +10,13 @@ import torch
 from torch import Tensor
 
 from any3d.errors import CompileError, LaunchError
-from any3d.runtime import empty, triton_program
+from any3d.runtime import planner, triton_program
 from any3d.runtime.backend import Backend
 from any3d.runtime.devices import backends
+from any3d.runtime.memory import rows_allocator
 from any3d.runtime.triton_program import Variant
 from any3d.sparse.links import Links
-from any3d.sparse.sum_rows import sum_rows
+from any3d.sparse.sum_rows import plan_sum_rows
 from any3d.sparse.tiling import Problem, Tiling, shipped, tuned, wants_tuning
 
 _KERNELS = f"{__name__}_triton"
@@ -25,45 +26,51 @@ _TILES_THAT_FILL_A_GPU = 512
 _ROOM_FOR_PARTS = 1.25  # times the features, whose own gradient takes that memory afterwards
 _TRELLIS_LAYERS = (128, 128), (128, 1024), (1024, 1024), (2048, 128), (256, 128), (768, 192), (192, 192), (96, 96)
 
-_Run = Callable[[Tiling], Tensor]
+Product = Callable[..., Tensor | None]
+"""It gives None where Triton cannot do it."""
 _chosen: dict[tuple[Backend, Problem], Tiling | None] = {}
 
 
-def convolve(
-    features: Tensor, weight: Tensor, bias: Tensor | None, links: Links, tf32: bool, transposed: bool, mirrored: bool
-) -> Tensor | None:
-    """None where Triton cannot do it. `weight` is [out, ..., in], or if `transposed` [in, ..., out]."""
-    device, dtype, rows, taps = features.device, features.dtype, links.rows, links.taps
-    outputs = weight.shape[-1 if transposed else 0]
-    problem = Problem("convolve", dtype, _precision(dtype, tf32), features.shape[1], outputs, transposed)
+@planner
+def plan_convolve(shape: torch.Size, dtype: torch.dtype, device: torch.device, tf32: bool, transposed: bool) -> Product:
+    """For a weight of this shape, [out, ..., in], or if `transposed` [in, ..., out]. It takes what `run` does."""
+    if shape.numel() * dtype.itemsize >= _MAX_WEIGHT_BYTES:
+        return lambda *_: None
+    inputs, outputs = (shape[0], shape[-1]) if transposed else (shape[-1], shape[0])
+    problem = Problem("convolve", dtype, _precision(dtype, tf32), inputs, outputs, transposed)
+    backend, new_out = backends[device], rows_allocator((outputs,), dtype, device)
 
-    def run(tiling: Tiling) -> Tensor:
-        launch, tiles = _kernel(backends[device], device, problem, tiling, dtype), links.tiles(tiling.m)
-        out = empty(rows, outputs, dtype=dtype, device=device)
+    def run(
+        tiling: Tiling, features: Tensor, weight: Tensor, bias: Tensor | None, links: Links, mirrored: bool
+    ) -> Tensor:
+        launch, tiles = _kernel(backend, device, problem, tiling, dtype), links.tiles(tiling.m)
+        rows, taps, out = links.rows, links.taps, new_out(links.rows)
         sizes = rows, taps, *((taps - 1, -1) if mirrored else (0, 1)), bias is not None
         launch(-(-rows // tiling.m) * -(-outputs // tiling.n), features, weight, bias, out, *tiles, *sizes)
         return out
 
-    return _attempt(problem, device, run) if weight.nbytes < _MAX_WEIGHT_BYTES else None
+    return _with_tiling(problem, device, run)
 
 
-def weight_gradient(features: Tensor, grad: Tensor, links: Links, tf32: bool) -> Tensor | None:
-    """[out, taps, in], or None where Triton cannot do it."""
-    device, dtype, taps, inputs, outputs = features.device, features.dtype, links.taps, features.shape[1], grad.shape[1]
+@planner
+def plan_weight_gradient(shape: torch.Size, dtype: torch.dtype, device: torch.device, tf32: bool) -> Product:
+    """For a weight of this shape, [out, ..., in]. It takes what `run` does."""
+    outputs, taps, inputs, backend = shape[0], shape[1:-1].numel(), shape[-1], backends[device]
     problem = Problem("weight_gradient", dtype, _precision(dtype, tf32), inputs, outputs)
+    new_parts = {stored: rows_allocator(shape, stored, device) for stored in (dtype, torch.float32)}
+    sum_rows = plan_sum_rows(shape, torch.float32, dtype, device)
 
-    def run(tiling: Tiling) -> Tensor:
-        backend, (*pairs, segments) = backends[device], links.pairs
+    def run(tiling: Tiling, features: Tensor, grad: Tensor, links: Links) -> Tensor:
+        *pairs, segments = links.pairs
         tiles, splits, stored = taps * -(-outputs // tiling.m) * -(-inputs // tiling.n), 1, dtype
         if tiles < _TILES_THAT_FILL_A_GPU:  # then each sum is split, and the parts are added in a fixed order
             room = int(_ROOM_FOR_PARTS * max(features.nbytes, grad.nbytes)) // (4 * outputs * taps * inputs)
             splits, stored = max(min(_count_splits(links.rows, tiles, backend), room), 1), torch.float32
-        parts = empty(splits, outputs, taps, inputs, dtype=stored, device=device)
-        launch = _kernel(backend, device, problem, tiling, stored)
+        launch, parts = _kernel(backend, device, problem, tiling, stored), new_parts[stored](splits)
         launch(splits * tiles, features, grad, parts, *pairs, taps, segments, splits)
-        return sum_rows(parts, dtype) if splits > 1 else parts[0].to(dtype)
+        return sum_rows(parts) if splits > 1 else parts[0].to(dtype)
 
-    return _attempt(problem, device, run)
+    return _with_tiling(problem, device, run)
 
 
 def variants(arch: str) -> list[Variant]:
@@ -84,14 +91,19 @@ def _precision(dtype: torch.dtype, tf32: bool) -> str:
     return "tf32" if tf32 and dtype is torch.float32 else "ieee"
 
 
-def _attempt(problem: Problem, device: torch.device, run: _Run) -> Tensor | None:
+def _with_tiling(problem: Problem, device: torch.device, run: Callable[..., Tensor]) -> Product:
+    """`run` without its first argument. That is chosen at the first call, since tuning needs real tensors."""
     key = backends[device], problem
-    if (tiling := _chosen.get(key)) is None and key not in _chosen:
-        tiling = _chosen[key] = _choose(problem, device, run)
-    return None if tiling is None else run(tiling)
+
+    def product(*operands: Any) -> Tensor | None:
+        if (tiling := _chosen.get(key)) is None and key not in _chosen:
+            tiling = _chosen[key] = _choose(problem, device, lambda candidate: run(candidate, *operands))
+        return None if tiling is None else run(tiling, *operands)
+
+    return product
 
 
-def _choose(problem: Problem, device: torch.device, run: _Run) -> Tiling | None:
+def _choose(problem: Problem, device: torch.device, run: Callable[[Tiling], Tensor]) -> Tiling | None:
     arch = backends[device].arch
     if problem.dtype not in _DTYPES or not triton_program.has_matrix_cores(arch):
         return None

@@ -1,25 +1,41 @@
 """Summing a tall matrix over its rows, which PyTorch does slowly on a GPU, and with a buffer several times its size."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from any3d.op.arguments import FLOATS
-from any3d.runtime import Program, empty
+from any3d.runtime import Program, allocator, planner
+from any3d.runtime.memory import rows_allocator
 from any3d.runtime.signature import C_TYPES
 
 _KERNELS = Program(Path(__file__).with_suffix(".hip"))
 _STEP = 128
 
 
-def sum_rows(matrix: Tensor, dtype: torch.dtype) -> Tensor:
-    """`matrix.sum(0).to(dtype)` for a contiguous tensor."""
-    if matrix.dtype not in FLOATS or not matrix.numel():
-        return matrix.sum(0).to(dtype)
-    rows, *row = matrix.shape
-    is_last, columns, device = rows <= _STEP, matrix.numel() // rows, matrix.device
-    sums = empty(*row, dtype=dtype, device=device) if is_last else empty(-(-rows // _STEP), *row, device=device)
-    kernel = _KERNELS.kernel("sum_rows", device, FROM=C_TYPES[matrix.dtype], TO=C_TYPES[sums.dtype])
-    kernel.launch_unchecked(sums.numel(), matrix, sums, rows, columns, _STEP)
-    return sums if is_last else sum_rows(sums, dtype)
+@planner
+def plan_sum_rows(
+    row: torch.Size, source: torch.dtype, target: torch.dtype, device: torch.device
+) -> Callable[[Tensor], Tensor]:
+    """`matrix.sum(0).to(target)` for contiguous tensors of dtype `source`, with any number of rows of shape `row`."""
+    new_sums, new_parts = allocator(row, target, device), rows_allocator(row, torch.float32, device)
+    columns = row.numel()
+
+    def launch(reads: torch.dtype, writes: torch.dtype) -> Callable[..., None]:
+        """The kernel is not compiled with the plan, since inference never needs it."""
+        return _KERNELS.kernel("sum_rows", device, FROM=C_TYPES[reads], TO=C_TYPES[writes]).launch_unchecked
+
+    def sum_rows(matrix: Tensor) -> Tensor:
+        rows, dtype = matrix.shape[0], source
+        if dtype not in FLOATS or not rows * columns:
+            return matrix.sum(0).to(target)
+        while rows > _STEP:
+            parts = new_parts(fewer := -(-rows // _STEP))
+            launch(dtype, torch.float32)(fewer * columns, matrix, parts, rows, columns, _STEP)
+            matrix, rows, dtype = parts, fewer, torch.float32
+        launch(dtype, target)(columns, matrix, sums := new_sums(), rows, columns, _STEP)
+        return sums
+
+    return sum_rows
