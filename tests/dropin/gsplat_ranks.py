@@ -1,5 +1,7 @@
 """Run on two CPU ranks by test_gsplat.py."""
 
+import os
+
 import gsplat
 import torch
 import torch.distributed as dist
@@ -32,3 +34,4 @@ for split, packed in [(37, False), (37, True), (0, False)]:
         assert relative_error(mine.grad, theirs.grad[part]) < 1e-3  # see SPLAT_GRADIENT_NOISE in scenes.py
     print(f"rank {rank} agrees", flush=True)
 dist.destroy_process_group()
+os._exit(0)  # gloo's threads can outlive the group, and abort the process if they finish while Python shuts down

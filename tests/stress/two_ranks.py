@@ -1,5 +1,7 @@
 """Under torchrun: DDP averages the gradients of a texture that each rank sees from its own side."""
 
+import os
+
 import torch
 import torch.distributed as dist
 
@@ -20,3 +22,4 @@ model = torch.nn.parallel.DistributedDataParallel(Sampler())
 model(torch.tensor([[[[0.25 + 0.5 * dist.get_rank(), 0.5]]]])).backward()
 assert (model.module.tex.grad == 0.5).all()
 dist.destroy_process_group()
+os._exit(0)  # gloo's threads can outlive the group, and abort the process if they finish while Python shuts down
