@@ -23,9 +23,7 @@ import torch
 import torch.nn.functional as F
 
 import any3d
-from any3d.dropin.finder import is_ours
 from any3d.mesh import shapes
-from any3d.runtime.spares import drop_spares
 
 STAND_INS = {"spot": (61, 48), "bunny": (230, 151)}
 
@@ -52,6 +50,8 @@ def peak_megabytes(call, device="cuda"):
     """The most that the GPU's allocator or the process holds during one call, beyond what it held before."""
     if device == "cpu":
         return peak_resident_megabytes(call)
+    from any3d.runtime.spares import drop_spares  # only here, since versions.py runs this file on older releases
+
     drop_spares()  # so that they count
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
@@ -222,6 +222,8 @@ def sparse(device, data):
 
 def fused(device, data):
     """The scenes of `mesh` through `any3d.mesh.render`, where any3d serves nvdiffrast, and else on the original."""
+    from any3d.dropin.finder import is_ours
+
     return mesh(device, data, is_ours(importlib.import_module("nvdiffrast")))
 
 
