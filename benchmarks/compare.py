@@ -3,7 +3,7 @@
     python benchmarks/compare.py [mesh] [fused] [splat] [sparse] [flex_gemm] [--rows 'spot*'] [--turns 2]
 
 The sides take turns, each in a process of its own. Cold start is the import and the first call of each row of the first
-scene, with the caches of any3d and Triton empty. An original that is built ahead of time has its build left out.
+scene, with every compiler's cache empty. An original that is built ahead of time has its build left out.
 """
 
 import argparse
@@ -21,13 +21,15 @@ from workloads import ORIGINALS
 
 WORKLOADS = Path(__file__).with_name("workloads.py")
 ABSENT = {"ms": math.nan, "mb": math.nan}
+# NVIDIA's and AMD's compilers keep caches of their own, which would otherwise hide most of a cold start.
+CACHES = "ANY3D_CACHE", "TRITON_CACHE_DIR", "CUDA_CACHE_PATH", "AMD_COMGR_CACHE_DIR"
 
 
 def run_side(family, ours, options, folder):
     """The figures of the rows that ran, and the last line of the error if some did not."""
     figures, package = Path(folder, "figures.json"), ORIGINALS[family].partition(".")[0]
     figures.unlink(missing_ok=True)
-    env = {"ANY3D_CACHE": f"{folder}/any3d", "TRITON_CACHE_DIR": f"{folder}/triton", "ANY3D_ONLY": ""}
+    env = {cache: f"{folder}/{cache}" for cache in CACHES} | {"ANY3D_ONLY": ""}
     env["ANY3D_SKIP"] = "" if ours else package  # in case `any3d enable` serves it everywhere
     command = [sys.executable, *(["-m", "any3d", "run"] if ours else []), WORKLOADS, family, *options]
     result = subprocess.run([*command, "--json", figures], env=os.environ | env, capture_output=True, text=True)
