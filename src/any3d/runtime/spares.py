@@ -13,9 +13,12 @@ from any3d.runtime import modes
 MOST_AT_ONCE = 6
 _LARGEST = 2**20  # PyTorch may cut a larger buffer from a huge block, which it then could not give back
 _MOST_BYTES_KEPT = 2**23
+_MOST_REFUSALS = 64
 
 _stocks: dict[int, tuple[list[Tensor], int]] = {}
 """The spares of each allocator that has had some, and the most bytes that they take."""
+_refusals = 0
+"""How often an allocator has found no room since the spares were last dropped."""
 
 
 def with_spares(
@@ -38,7 +41,8 @@ def with_spares(
         try:
             return spares.pop()
         except IndexError:
-            _make_room(spares, (MOST_AT_ONCE - 1) * size)
+            if not _reserve(spares, (MOST_AT_ONCE - 1) * size):
+                return alone()
         clear(*(fresh := [allocate() for _ in range(MOST_AT_ONCE)]))
         spares.extend(fresh[1:])
         return fresh[0]
@@ -47,11 +51,23 @@ def with_spares(
 
 
 def drop_spares() -> None:
+    global _refusals
+    _refusals = 0
     for key in list(_stocks):
         _stocks.pop(key, ([], 0))[0].clear()
 
 
-def _make_room(spares: list[Tensor], size: int) -> None:
+def _reserve(spares: list[Tensor], size: int) -> bool:
+    """Whether `spares` may take `size` bytes.
+
+    Room is made only now and then, to be rid of plans that are no longer used. If it were made at once, the plans of
+    one step would throw away each other's spares at every call.
+    """
+    global _refusals
     if id(spares) not in _stocks and size + sum(kept for _, kept in list(_stocks.values())) > _MOST_BYTES_KEPT:
+        _refusals += 1
+        if _refusals < _MOST_REFUSALS:
+            return False
         drop_spares()
     _stocks[id(spares)] = spares, size
+    return True
